@@ -1,0 +1,1 @@
+"""Records to metrics to statistics to report. Reads no clock and no socket."""

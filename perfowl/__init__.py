@@ -1,0 +1,1 @@
+"""Perfowl, a headless iOS performance recorder."""

@@ -1,0 +1,14 @@
+"""Failures that reach the user: a reason code, and a sentence with the cause and the next step."""
+
+
+class PerfowlError(Exception):
+    """The job could not be done. Exit status 1."""
+
+    def __init__(self, code: str, sentence: str) -> None:
+        super().__init__(sentence)
+        self.code = code
+        self.sentence = sentence
+
+
+class InputError(PerfowlError):
+    """What the user typed or wrote is wrong. Exit status 2."""

@@ -1,0 +1,1 @@
+"""The session folder: logs, attachments, checkpoints, seals and the reader."""

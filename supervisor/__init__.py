@@ -1,0 +1,1 @@
+"""The state machines, and the spawning, watching and draining of actors."""

@@ -1,0 +1,19 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def captures():
+    """The folder of bytes and readings from real devices."""
+    folder = os.environ.get("PERFOWL_CAPTURES")
+    if not folder:
+        pytest.skip("PERFOWL_CAPTURES does not name a folder of real device captures")
+    return Path(folder)
