@@ -1,0 +1,180 @@
+"""Commands from the supervisor to an actor, their replies, and what actors send unasked."""
+
+from perfowl.protocol.device import App, Device
+from perfowl.protocol.events import Diagnostic, IncidentSeen
+from perfowl.protocol.plan import CapturePlan
+from perfowl.protocol.records import ClockMapping, Failure, Limitation, SessionStarted
+from perfowl.protocol.report import Completeness, Snapshot
+from perfowl.protocol.sources import Actor
+from perfowl.protocol.values import Message, Value
+
+
+class Stamp(Value, frozen=True):
+    """Carried by a command and echoed by its reply, so that a stale reply can be told from a fresh one."""
+
+    request_id: int
+    device_generation: int
+    app_generation: int
+    capture_plan_hash: str | None
+
+
+class Connect(Message, frozen=True):
+    """To the link: reach the phone, then serve Instruments streams on `socket_path`."""
+
+    udid: str | None
+    tunneld: tuple[str, int] | None
+    socket_path: str
+
+
+class FindApp(Message, frozen=True):
+    bundle_id: str
+
+
+class Prepare(Message, frozen=True):
+    """To a source actor: connect and open channels, but sample nothing yet."""
+
+    plan: CapturePlan
+    app: App
+    link_path: str
+
+
+class ReadClock(Message, frozen=True):
+    pass
+
+
+class OpenSession(Message, frozen=True):
+    """To the writer and the report actor, which meet at `report_address`."""
+
+    folder: str
+    report_address: str
+    started: SessionStarted
+
+
+class Admit(Message, frozen=True):
+    """To the writer: take an actor's records at this address."""
+
+    actor: Actor
+    epoch: int
+    address: str
+
+
+class Start(Message, frozen=True):
+    folder: str
+    writer_address: str
+
+
+class LaunchApp(Message, frozen=True):
+    pass
+
+
+class AttachApp(Message, frozen=True):
+    """To dvt: check that the launched or running process is the app, and follow it."""
+
+
+class Bind(Message, frozen=True):
+    """To core-profile: this is the process whose launch to wait for, if there is one."""
+
+    pid: int | None
+
+
+class KeepOriginals(Message, frozen=True):
+    incident: int
+
+
+class Stop(Message, frozen=True):
+    """To a source actor: drain, and reply once the writer has confirmed the end."""
+
+    cutoff_ns: int
+
+
+class Abandon(Message, frozen=True):
+    """To screenshots: wait no longer for the one in flight."""
+
+
+class Dismiss(Message, frozen=True):
+    """To the writer: this actor is dead and will not confirm its end."""
+
+    actor: Actor
+    failure: Failure
+
+
+class SealSession(Message, frozen=True):
+    pass
+
+
+Command = (
+    Connect
+    | FindApp
+    | Prepare
+    | ReadClock
+    | OpenSession
+    | Admit
+    | Start
+    | LaunchApp
+    | AttachApp
+    | Bind
+    | KeepOriginals
+    | Stop
+    | Abandon
+    | Dismiss
+    | SealSession
+)
+
+
+class Done(Message, frozen=True):
+    pass
+
+
+class Rejected(Message, frozen=True):
+    failure: Failure
+    wrong_input: bool
+
+
+class Connected(Message, frozen=True):
+    device: Device
+
+
+class AppFound(Message, frozen=True):
+    app: App
+
+
+class Prepared(Message, frozen=True):
+    limitations: list[Limitation]
+
+
+class AppRunning(Message, frozen=True):
+    pid: int
+    fresh: bool
+
+
+class Sealed(Message, frozen=True):
+    session_id: str
+    final_sequence: int
+    seal_hash: str
+    data_completeness: Completeness
+
+
+Outcome = Done | Rejected | Connected | AppFound | Prepared | ClockMapping | AppRunning | Sealed
+
+
+class Request(Message, frozen=True):
+    stamp: Stamp
+    command: Command
+
+
+class Reply(Message, frozen=True):
+    stamp: Stamp
+    outcome: Outcome
+
+
+class Checkpointed(Message, frozen=True):
+    """From the writer: everything up to this sequence is durable."""
+
+    sequence: int
+
+
+class Finished(Message, frozen=True):
+    """From a source actor: it has no more to record, and the writer has confirmed its end."""
+
+
+News = Checkpointed | Finished | Snapshot | IncidentSeen | Diagnostic
