@@ -13,10 +13,11 @@ class FileState(Value, frozen=True):
 
 
 class WrittenFile(Value, frozen=True):
-    """A file's state with its inode, by which a replaced file is noticed without reading it."""
+    """A finished file, with what shows that it was replaced or changed without reading it."""
 
     state: FileState
     inode: int
+    modified_ns: int
 
 
 class Barrier(Message, frozen=True):

@@ -1,5 +1,6 @@
 """Commands from the supervisor to an actor, their replies, and what actors send unasked."""
 
+from perfowl.protocol.barriers import WrittenFile
 from perfowl.protocol.device import App, Device
 from perfowl.protocol.events import Diagnostic, IncidentSeen
 from perfowl.protocol.plan import CapturePlan
@@ -48,6 +49,7 @@ class OpenSession(Message, frozen=True):
     folder: str
     report_address: str
     started: SessionStarted
+    plan_file: WrittenFile
 
 
 class Admit(Message, frozen=True):

@@ -1,0 +1,147 @@
+"""Reading a session folder. Whatever is returned has been checked against the manifest and the seal."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from perfowl.protocol.barriers import FileState
+from perfowl.protocol.errors import InputError, PerfowlError
+from perfowl.protocol.records import Stored
+from perfowl.protocol.report import Report
+from perfowl.store import layout
+from perfowl.store.files import is_inside
+from perfowl.store.log import read_messages
+from perfowl.store.manifest import Manifest, SessionState, matches_own_hash
+from perfowl.store.seal import Seal
+
+T = TypeVar("T")
+
+# The largest of these files, a report with every list full, is about 4 MiB.
+WHOLE_FILE_LIMIT_BYTES = 64 << 20
+
+
+class DamagedError(PerfowlError):
+    def __init__(self, root: Path, path: str, cause: str) -> None:
+        super().__init__(
+            "session-damaged",
+            f"{root / path} {cause}, so the session cannot be trusted; restore it from a copy.",
+        )
+
+
+def _locate(root: Path, path: str) -> Path:
+    if not is_inside(root, path):
+        raise DamagedError(root, path, "is a link or lies outside the session")
+    if not (root / path).is_file():
+        raise DamagedError(root, path, "is missing")
+    return root / path
+
+
+def _read_whole(root: Path, path: str) -> bytes:
+    file = _locate(root, path)
+    if file.stat().st_size > WHOLE_FILE_LIMIT_BYTES:
+        raise DamagedError(root, path, f"is over the limit of {WHOLE_FILE_LIMIT_BYTES >> 20} MiB")
+    return file.read_bytes()
+
+
+def _parse(root: Path, path: str, content: bytes, expected: type[T]) -> T:
+    try:
+        return msgspec.json.decode(content, type=expected)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise DamagedError(root, path, f"is not as Perfowl wrote it ({error})") from error
+
+
+class _Versioned(msgspec.Struct, rename="camel"):
+    format_version: int
+    manifest_hash: str
+
+
+def read_manifest(root: Path) -> Manifest:
+    if not (root / layout.MANIFEST).exists():
+        if (root / layout.RAW).is_dir():
+            raise DamagedError(root, layout.MANIFEST, "is missing")
+        raise InputError(
+            "not-a-session", f"{root} is not a session folder; name the folder that holds {layout.MANIFEST}."
+        )
+    content = _read_whole(root, layout.MANIFEST)
+    versioned = _parse(root, layout.MANIFEST, content, _Versioned)
+    if not matches_own_hash(versioned.manifest_hash, content):
+        raise DamagedError(root, layout.MANIFEST, "has changed")
+    if versioned.format_version > layout.FORMAT_VERSION:
+        raise PerfowlError(
+            "newer-format",
+            f"{root} has session format {versioned.format_version}; upgrade Perfowl to read it.",
+        )
+    return _parse(root, layout.MANIFEST, content, Manifest)
+
+
+def read_seal(root: Path, seal_hash: str | None) -> Seal:
+    content = _read_whole(root, layout.SEAL)
+    if hashlib.sha256(content).hexdigest() != seal_hash:
+        raise DamagedError(root, layout.SEAL, "has changed")
+    return _parse(root, layout.SEAL, content, Seal)
+
+
+class SavedSession:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.manifest = read_manifest(root)
+        if self.manifest.state is not SessionState.SAVED:
+            failure = self.manifest.failure
+            why = (
+                f"it failed. {failure.sentence}" if failure else "it is still recording, or was interrupted."
+            )
+            raise PerfowlError("not-saved", f"The session in {root} is not saved: {why}")
+        self.seal = read_seal(root, self.manifest.seal_hash)
+        self._named = {file.path: file for file in self.seal.files}
+        if absent := set(layout.SEALED) - self._named.keys():
+            raise DamagedError(root, layout.SEAL, f"does not list {min(absent)}")
+
+    def read(self, path: str) -> bytes:
+        """One of the files that the seal names."""
+        content = _read_whole(self.root, path)
+        self._compare(self._named[path], len(content), hashlib.sha256(content).hexdigest())
+        return content
+
+    def report(self) -> Report:
+        return _parse(self.root, layout.FINAL, self.read(layout.FINAL), Report)
+
+    def segments(self, folder: str) -> list[FileState]:
+        index = f"{folder}/{layout.INDEX}"
+        return [_parse(self.root, index, line, FileState) for line in self.read(index).splitlines()]
+
+    def sealed_files(self) -> list[FileState]:
+        folders = (layout.RAW, layout.DERIVED, layout.ATTACHMENTS)
+        return [*self.seal.files, *(segment for folder in folders for segment in self.segments(folder))]
+
+    def check(self, sealed: FileState) -> None:
+        """Read a whole file and compare it with what was sealed."""
+        with _locate(self.root, sealed.path).open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            self._compare(sealed, file.tell(), digest)
+
+    def messages(self, folder: str, on_segment: Callable[[FileState], None] | None = None) -> Iterator[bytes]:
+        """Every message of the raw or the derived log, in order."""
+        for segment in self.segments(folder):
+            self.check(segment)
+            yield from read_messages(self.root / segment.path)
+            if on_segment:
+                on_segment(segment)
+
+    def attachment(self, stored: Stored) -> bytes:
+        with _locate(self.root, stored.pack).open("rb") as pack:
+            pack.seek(stored.offset)
+            content = pack.read(min(stored.size, WHOLE_FILE_LIMIT_BYTES))
+        if hashlib.sha256(content).hexdigest() != stored.sha256:
+            raise DamagedError(self.root, stored.pack, f"no longer holds {stored.name}")
+        return content
+
+    def _compare(self, sealed: FileState, length: int, sha256: str) -> None:
+        if length != sealed.length:
+            raise DamagedError(
+                self.root, sealed.path, f"has {length} bytes where {sealed.length} were sealed"
+            )
+        if sha256 != sealed.sha256:
+            raise DamagedError(self.root, sealed.path, "has changed")
