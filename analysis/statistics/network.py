@@ -1,0 +1,81 @@
+"""Pairs send and receive rates by exact timestamp, in process and device scope separately."""
+
+import heapq
+from fractions import Fraction
+from typing import Literal, TypeAlias, get_args
+
+import msgspec
+
+from perfowl.analysis.statistics.moments import Moments, require_finite
+
+Scope: TypeAlias = Literal["process", "device"]
+Direction: TypeAlias = Literal["send", "receive"]
+
+# A scope remembers this many of its latest timestamps: 17 minutes of samples at 1 Hz, in about 400 KiB.
+OPEN_TIMESTAMPS = 1024
+_DIRECTIONS = frozenset(get_args(Direction))
+
+
+class NetworkSummary(msgspec.Struct, frozen=True):
+    scope: Scope
+    pair_count: int
+    mean_bytes_per_s: float | None  # Of send plus receive; None with no pair.
+    late_count: int  # Values left out because their timestamp had already been forgotten.
+
+
+class _ScopeJoin:
+    def __init__(self) -> None:
+        self.pairs = Moments()
+        self.directions: set[Direction] = set()
+        self.late_count = 0
+        self.restart_clock()
+
+    def restart_clock(self) -> None:
+        self._rates: dict[int, dict[Direction, float]] = {}
+        self._times: list[int] = []  # A heap of the keys of `_rates`.
+        self._forgotten_ticks: int | None = None
+
+    def add(self, direction: Direction, time_ticks: int, bytes_per_s: float) -> None:
+        self.directions.add(direction)
+        if self._forgotten_ticks is not None and time_ticks <= self._forgotten_ticks:
+            self.late_count += 1
+            return
+        if time_ticks not in self._rates:
+            heapq.heappush(self._times, time_ticks)
+        rates = self._rates.setdefault(time_ticks, {})
+        if rates.keys() == _DIRECTIONS:
+            self.pairs.remove(Fraction(rates["send"]) + Fraction(rates["receive"]))
+        rates[direction] = bytes_per_s
+        if rates.keys() == _DIRECTIONS:
+            self.pairs.add(Fraction(rates["send"]) + Fraction(rates["receive"]))
+        if len(self._times) > OPEN_TIMESTAMPS:
+            self._forgotten_ticks = heapq.heappop(self._times)
+            del self._rates[self._forgotten_ticks]
+
+
+class NetworkJoin:
+    def __init__(self) -> None:
+        self._scopes: dict[Scope, _ScopeJoin] = {scope: _ScopeJoin() for scope in get_args(Scope)}
+
+    def add(self, scope: Scope, direction: Direction, time_ticks: int, bytes_per_s: float) -> None:
+        """Add one rate. It replaces an earlier one of the same scope, direction and time."""
+        if scope not in self._scopes or direction not in _DIRECTIONS:
+            raise ValueError(f"there is no network series {scope!r} {direction!r}")
+        require_finite(bytes_per_s)
+        self._scopes[scope].add(direction, time_ticks, bytes_per_s)
+
+    def restart_clock(self) -> None:
+        """Keep the pairs but forget their times, when ticks start again from zero after a reboot."""
+        for join in self._scopes.values():
+            join.restart_clock()
+
+    def summary(self) -> NetworkSummary:
+        """Process scope if both its series have a value, even with no timestamp shared; else device scope."""
+        scope: Scope = "process" if self._scopes["process"].directions == _DIRECTIONS else "device"
+        join = self._scopes[scope]
+        return NetworkSummary(
+            scope=scope,
+            pair_count=join.pairs.count,
+            mean_bytes_per_s=join.pairs.mean,
+            late_count=join.late_count,
+        )

@@ -1,0 +1,42 @@
+"""The rank rules, shared by the summary and the live figures, and the live figures themselves."""
+
+from collections.abc import Callable
+from fractions import Fraction
+from typing import TypeAlias
+
+import msgspec
+import numpy as np
+
+from perfowl.analysis.statistics.integers import Integers, require_integers
+from perfowl.analysis.statistics.ticks import ms_per_tick
+
+# Gives the value at a rank in rising order, counted from 0.
+Select: TypeAlias = Callable[[int], int]
+
+
+def nearest_rank(select: Select, count: int, percent: int) -> int:
+    """The ceil(percent * count / 100)-th smallest value."""
+    return select((percent * count - 1) // 100)
+
+
+def middle_two(select: Select, count: int) -> tuple[int, int]:
+    """The values whose mean is the median: the same one twice if the count is odd."""
+    lower = select((count - 1) // 2)
+    return lower, lower if count % 2 else select(count // 2)
+
+
+class Pacing(msgspec.Struct, frozen=True):
+    median_ms: float
+    p95_ms: float
+    jitter_ms: float
+
+
+def pacing(intervals: Integers, timebase: Fraction) -> Pacing | None:
+    """The figures of a trailing window of intervals in ticks; None if it is empty."""
+    require_integers(intervals, "intervals")
+    if not len(intervals):
+        return None
+    select, count, tick_ms = np.sort(intervals).item, len(intervals), ms_per_tick(timebase)
+    median_ms = sum(middle_two(select, count)) * tick_ms / 2
+    p95_ms = nearest_rank(select, count, 95) * tick_ms
+    return Pacing(median_ms=float(median_ms), p95_ms=float(p95_ms), jitter_ms=float(p95_ms - median_ms))
