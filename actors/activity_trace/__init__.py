@@ -1,0 +1,1 @@
+"""The source that turns the signpost stream into frames."""
