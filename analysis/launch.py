@@ -1,0 +1,276 @@
+"""Kernel records to the launch phases of one process.
+
+A launched app is not in the trace's thread map, so threads are attributed from the records of their creation.
+Every process is followed alike, and the app's pid only selects among them. That is why the result does not
+depend on when the pid becomes known.
+"""
+
+from collections import Counter
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from perfowl.analysis.kernel import view_records
+from perfowl.analysis.launch_phases import (
+    DYLD_START,
+    MARKERS_BY_ID,
+    TABLE_HASH,
+    TABLE_VERSION,
+    Marker,
+    Phase,
+    PhaseResult,
+    PhaseTimer,
+    Reason,
+)
+
+__all__ = ["LaunchDecoder", "MappingAudit", "Phase", "PhaseResult", "Reason"]
+
+# Past either limit a new thread is not followed, which counts as a loss.
+MAX_PROCESSES = 8192
+MAX_LIVE_THREADS = 65_536
+AUDIT_RECORDS = 65_536
+AUDIT_UNKNOWN_IDS = 64
+
+_NEW_THREAD = 0x07000004
+_EXEC = 0x07000008
+_THREAD_ENDED = 0x0700000C
+_EVENTS_LOST = 0x07020008
+
+# An id is followed if the entries for its two halves share a bit. Each subclass has a bit of its own.
+_FOLLOWED = (_NEW_THREAD, _EXEC, _THREAD_ENDED, _EVENTS_LOST, *MARKERS_BY_ID)
+_SUBCLASS_BITS = np.zeros(1 << 16, np.uint8)
+_CODE_BITS = np.zeros(1 << 16, np.uint8)
+for _bit, _subclass in enumerate(sorted({debug_id >> 16 for debug_id in _FOLLOWED})):
+    _SUBCLASS_BITS[_subclass] = 1 << _bit
+    _CODE_BITS[[debug_id & 0xFFFF for debug_id in _FOLLOWED if debug_id >> 16 == _subclass]] |= 1 << _bit
+_TRACE_CLASS = 0x07
+
+
+class MappingAudit(msgspec.Struct, frozen=True):
+    """How well the id table fits the trace, over the first `budget` records of the table's subclasses.
+
+    `attributed` counts phase markers on the app's threads and `unattributed` those on any other thread.
+    `unknown` counts the app's records whose id is not in the table; `unknown_ids` has the commonest, each
+    with its count. `cut_short` says that the trace went on past the budget.
+    """
+
+    attributed: int
+    unattributed: int
+    unknown: int
+    unknown_ids: tuple[tuple[int, int], ...]
+    budget: int
+    cut_short: bool
+    table_version: int
+    table_hash: str
+
+
+class _Process:
+    """One life of a pid. `timer` belongs to its latest image, and is None until it starts one."""
+
+    def __init__(self, unique_id: int | None) -> None:
+        self.unique_id = unique_id
+        self.timer: PhaseTimer | None = None
+        self.exec_missed = False
+        self.losses_at_exec = 0
+        self.losses_applied = 0
+
+    def start_image(self, losses: int, *, exec_missed: bool, followed: bool) -> None:
+        """Unless the image is `followed` from its start, an earlier loss may be why markers are missing."""
+        if self.timer is not None and self.timer.reached_uikit:
+            # An app cannot exec, so this is some later launch.
+            self.current_timer(losses).stop()
+            return
+        self.timer, self.exec_missed = PhaseTimer(), exec_missed
+        self.losses_at_exec = losses
+        self.losses_applied = losses if followed else 0
+
+    def current_timer(self, losses: int) -> PhaseTimer:
+        """The timer, told of any loss since it was last used."""
+        timer = self.timer or PhaseTimer()
+        if losses != self.losses_applied:
+            self.losses_applied = losses
+            timer.lose_events()
+        return timer
+
+
+class LaunchDecoder:
+    """Takes whole records in stream order and gives the phases of the bound process at any moment.
+
+    A pid runs dyld twice, first as xpcproxy, and the launch is timed from its last exec. So until `settled`,
+    the two dyld phases may be xpcproxy's, and the next exec takes them back.
+    """
+
+    def __init__(self) -> None:
+        self._pid: int | None = None
+        self._lives: dict[int, list[_Process]] = {}
+        self._process_count = 0
+        self._owners: dict[int, _Process] = {}
+        self._losses = 0
+        self._position = 0
+        # For the audit, by position in the stream: records of the table's subclasses, and changes of owner.
+        self._audited: list[tuple[NDArray[np.intp], NDArray[np.uint64], NDArray[np.uint32]]] = []
+        self._audit_room = AUDIT_RECORDS
+        self._audit_end: int | None = None
+        self._handovers: list[tuple[int, int, _Process | None]] = []
+
+    def bind(self, pid: int) -> None:
+        """Name the launched process, before or after its records."""
+        self._pid = pid
+
+    def note_loss(self) -> None:
+        """Records were dropped between those fed so far and the next."""
+        self._losses += 1
+
+    def feed(self, records: bytes) -> None:
+        view = view_records(records)
+        debug_ids = view["debug_id"].copy()
+        subclass_bits = _SUBCLASS_BITS.take(debug_ids >> 16)
+        if self._audit_end is None:
+            self._keep_for_audit(view, (subclass_bits != 0).nonzero()[0])
+        positions = (subclass_bits & _CODE_BITS.take(debug_ids & 0xFFFF) != 0).nonzero()[0]
+        if len(positions):
+            fields = view.view("<u8").reshape(-1, 8).take(positions, axis=0).tolist()
+            self._follow((positions + self._position).tolist(), fields)
+        self._position += len(view)
+
+    @property
+    def settled(self) -> bool:
+        """The process has reached UIKit, so no value that it has now will change."""
+        return self._timer().reached_uikit
+
+    @property
+    def complete(self) -> bool:
+        """The first frame has ended."""
+        return self._timer().complete
+
+    def phases(self) -> dict[Phase, PhaseResult]:
+        """All nine phases and the total."""
+        app, certain = self._app()
+        trusted = app is not None and certain and not app.exec_missed and app.losses_at_exec == self._losses
+        timer = self._timer()
+        return {phase: timer.result(phase, trusted) for phase in Phase}
+
+    def audit(self) -> MappingAudit:
+        app, _ = self._app()
+        known: Counter[bool] = Counter()
+        unknown: Counter[int] = Counter()
+        if self._audited:
+            positions, threads, debug_ids = map(np.concatenate, zip(*self._audited, strict=True))
+            self._audited = [(positions, threads, debug_ids)]
+            owned = self._owned_by(app, positions, threads)
+            bits = _SUBCLASS_BITS.take(debug_ids >> 16) & _CODE_BITS.take(debug_ids & 0xFFFF)
+            mapped = debug_ids >> 24 != _TRACE_CLASS
+            known.update(owned[mapped & (bits != 0)].tolist())
+            unknown.update(debug_ids[mapped & (bits == 0) & owned].tolist())
+        return MappingAudit(
+            attributed=known[True],
+            unattributed=known[False],
+            unknown=unknown.total(),
+            unknown_ids=tuple(unknown.most_common(AUDIT_UNKNOWN_IDS)),
+            budget=AUDIT_RECORDS,
+            cut_short=self._audit_end is not None,
+            table_version=TABLE_VERSION,
+            table_hash=TABLE_HASH,
+        )
+
+    def _follow(self, positions: list[int], records: list[list[int]]) -> None:
+        for position, (ticks, first, second, third, fourth, thread, id_and_cpu, _) in zip(
+            positions, records, strict=True
+        ):
+            debug_id = id_and_cpu & 0xFFFFFFFF
+            if debug_id == _NEW_THREAD:
+                self._hand_over(position, first, self._process(second, fourth, exec_copy=bool(third)))
+            elif debug_id == _THREAD_ENDED:
+                self._hand_over(position, first, None)
+            elif debug_id == _EXEC:
+                if lives := self._lives.get(first):
+                    on_own_thread = self._owners.get(thread) is lives[-1]
+                    lives[-1].start_image(self._losses, exec_missed=False, followed=on_own_thread)
+            elif debug_id == _EVENTS_LOST:
+                self.note_loss()
+            elif process := self._owners.get(thread):
+                marker = MARKERS_BY_ID[debug_id]
+                if marker.argument is None or marker.argument == first:
+                    self._mark(process, marker, ticks)
+
+    def _mark(self, process: _Process, marker: Marker, ticks: int) -> None:
+        if process.timer is None or (marker is DYLD_START and process.current_timer(self._losses).past_dyld):
+            process.start_image(self._losses, exec_missed=True, followed=marker is DYLD_START)
+        process.current_timer(self._losses).mark(marker, ticks)
+
+    def _process(self, pid: int, unique_id: int, *, exec_copy: bool) -> _Process | None:
+        lives = self._lives.get(pid)
+        # The thread that an exec makes goes on with the same life, whatever unique id it carries.
+        if lives and (exec_copy or lives[-1].unique_id == unique_id):
+            lives[-1].unique_id = unique_id
+            return lives[-1]
+        if self._process_count == MAX_PROCESSES:
+            self.note_loss()
+            return None
+        if lives:
+            lives[-1].current_timer(self._losses).stop()
+        self._process_count += 1
+        process = _Process(unique_id)
+        self._lives.setdefault(pid, []).append(process)
+        return process
+
+    def _hand_over(self, position: int, thread: int, process: _Process | None) -> None:
+        self._owners.pop(thread, None)
+        if process is not None:
+            if len(self._owners) < MAX_LIVE_THREADS:
+                self._owners[thread] = process
+            else:
+                self.note_loss()
+        if self._audit_end is None or position < self._audit_end:
+            self._handovers.append((position, thread, process))
+
+    def _app(self) -> tuple[_Process | None, bool]:
+        """The life of the bound pid that is the app, and whether that choice is beyond doubt."""
+        lives = self._lives.get(self._pid, []) if self._pid is not None else []
+        started = [(life, life.timer) for life in lives if life.timer is not None]
+        apps = [(life, timer) for life, timer in started if timer.reached_uikit]
+        if not started:
+            return (lives[-1] if lives else None), False
+        app, timer = (apps or started)[0]
+        return app, len(apps or started) == 1 or timer.complete
+
+    def _timer(self) -> PhaseTimer:
+        app, _ = self._app()
+        if app is not None and app.timer is not None:
+            return app.current_timer(self._losses)
+        unstarted = PhaseTimer()
+        if self._losses:
+            unstarted.lose_events()
+        return unstarted
+
+    def _keep_for_audit(self, view: NDArray[np.void], positions: NDArray[np.intp]) -> None:
+        if len(positions) > self._audit_room:
+            self._audit_end = self._position + positions.item(self._audit_room)
+            positions = positions[: self._audit_room]
+        if len(positions):
+            self._audit_room -= len(positions)
+            threads, debug_ids = view["thread_id"][positions], view["debug_id"][positions]
+            self._audited.append((positions + self._position, threads, debug_ids))
+
+    def _owned_by(
+        self, app: _Process | None, positions: NDArray[np.intp], threads: NDArray[np.uint64]
+    ) -> NDArray[np.bool_]:
+        """For each audited record, whether its thread was the app's at that point."""
+        own = sorted({thread for _, thread, owner in self._handovers if owner is app})
+        if app is None or not own:
+            return np.zeros(len(positions), np.bool_)
+        # Order those threads' handovers by thread and then position, and find the last before each record.
+        ranks = {thread: rank for rank, thread in enumerate(own)}
+        span = self._position + 1
+        changes = sorted(
+            (ranks[t] * span + at, owner is app) for at, t, owner in self._handovers if t in ranks
+        )
+        keys, to_app = map(np.array, zip((-1, False), *changes, strict=True))
+        own_threads = np.array(own, np.uint64)
+        rank = own_threads.searchsorted(threads)
+        last = keys.searchsorted(rank * span + positions) - 1
+        owned: NDArray[np.bool_] = (
+            (own_threads.take(rank, mode="clip") == threads) & to_app[last] & (keys[last] >= rank * span)
+        )
+        return owned
