@@ -1,0 +1,365 @@
+"""What a virtual iPhone is to play: the scenario file's keys, and its reader."""
+
+import difflib
+import hashlib
+import re
+import struct
+import tomllib
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta
+
+from perfowl.protocol.durations import SECOND_NS, parse_duration_ns
+from perfowl.protocol.errors import InputError
+
+BUILT_IN = Path(__file__).with_name("scenarios")
+LARGEST_FILE_BYTES = 16 << 20
+LARGEST_CAPTURE_BYTES = 24 << 20
+
+Name = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f/]+\Z", max_length=200)]
+Word = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9.,_-]*\Z", max_length=200)]
+Amount = Annotated[float, Meta(ge=0, le=1_000_000)]
+Signed = Annotated[float, Meta(ge=-1_000_000, le=1_000_000)]
+CpuPercent = Annotated[float, Meta(ge=0, le=6400)]
+Count = Annotated[int, Meta(ge=0, le=10_000)]
+Hertz = Annotated[float, Meta(ge=10, le=1000)]
+Milliseconds = Annotated[float, Meta(ge=0.01, le=3_600_000)]
+Megabytes = Annotated[float, Meta(ge=0, le=100)]
+Ticks = Annotated[int, Meta(ge=10**10, le=2**56)]
+TimebasePart = Annotated[int, Meta(ge=1, le=2**32 - 1)]
+Callback = Literal["will_finish_launching", "scene_will_connect", "scene_will_enter_foreground"]
+
+
+class Duration(int):
+    """Nanoseconds, written in the file as seconds or like `1m30s`."""
+
+
+class Table(
+    msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename=lambda name: name.removesuffix("_ns")
+):
+    """A TOML table. A duration's key is its field's name without `_ns`."""
+
+
+class Device(Table, frozen=True):
+    udid: Word = ""
+    model: Word = "iPhone15,2"
+    name: Name = "Virtual iPhone"
+    cpu_count: Annotated[int, Meta(ge=1, le=64)] = 6
+    page_size: Literal[4096, 16384, 65536] = 16384
+    processes: Annotated[int, Meta(ge=8, le=5000)] = 60
+    cpu_percent: CpuPercent = 42.0
+    gpu_percent: Annotated[int, Meta(ge=0, le=100)] = 27
+    attached: bool = True
+    trusted: bool = True
+    locked: bool = False
+    developer_mode: bool = True
+    developer_image: bool = True
+
+
+class Clocks(Table, frozen=True):
+    absolute_ticks: Ticks = 3_600_000_000_000
+    continuous_ticks: Ticks | None = None
+    unix_time: Annotated[float, Meta(ge=1e9, le=1e10)] | None = None
+
+
+class Display(Table, frozen=True):
+    refresh_hz: Hertz = 60.0
+    fps: Annotated[float, Meta(ge=0.1, le=1000)] | None = None
+    janks_per_minute: Annotated[float, Meta(ge=0, le=600)] = 0.0
+    frame_times_ms: tuple[Milliseconds, ...] | None = None
+    frames_after_ns: Duration | None = None
+
+
+class App(Table, frozen=True):
+    bundle_id: Word = "com.example.aviary"
+    name: Name = "Aviary"
+    executable: Name = "Aviary"
+    version: Name = "1.0"
+    running: bool = False
+    pid: Annotated[int, Meta(ge=2, le=99_999)] | None = None
+    memory_mb: Amount = 200.0
+    memory_noise_mb: Amount = 0.0
+    leak_mb_per_hour: Signed = 0.0
+    cpu_percent: CpuPercent = 35.0
+    cpu_noise_percent: CpuPercent = 0.0
+    threads: Count = 18
+    disk_read_kb_per_s: Amount = 96.0
+    disk_write_kb_per_s: Amount = 24.0
+    recv_kb_per_s: Amount = 48.0
+    send_kb_per_s: Amount = 6.0
+    missing_row_rate: Annotated[float, Meta(ge=0, le=1)] = 1 / 30
+
+
+class Battery(Table, frozen=True):
+    level_percent: Annotated[int, Meta(ge=0, le=100)] = 82
+    temperature_c: Annotated[float, Meta(ge=-40, le=100)] = 31.5
+    voltage_mv: Annotated[int, Meta(ge=1000, le=20_000)] = 4120
+    discharge_ma: Count = 450
+    charge_ma: Count = 900
+    external_power: bool = False
+    system_load: bool = True
+    refresh_ns: Duration = Duration(20 * SECOND_NS)
+
+
+class Launch(Table, frozen=True):
+    system_interface_init_ms: Milliseconds = 31.25
+    static_runtime_init_ms: Milliseconds = 14.5
+    uikit_init_ms: Milliseconds = 35.75
+    scene_creation_ms: Milliseconds = 4.0
+    will_finish_launching_ms: Milliseconds = 2.25
+    did_finish_launching_ms: Milliseconds = 100.5
+    scene_will_connect_ms: Milliseconds = 12.125
+    scene_will_enter_foreground_ms: Milliseconds = 1.5
+    initial_frame_rendering_ms: Milliseconds = 21.875
+    noise_percent: Annotated[float, Meta(ge=0, le=90)] = 0.0
+    absent: tuple[Callback, ...] = ()
+
+
+class Signposts(Table, frozen=True):
+    foreign_per_second: Annotated[float, Meta(ge=0, le=100_000)] = 20.0
+    reset_depth: Annotated[int, Meta(ge=64, le=1_000_000)] = 5000
+
+
+class Screenshots(Table, frozen=True):
+    width: Annotated[int, Meta(ge=64, le=4096)] = 590
+    height: Annotated[int, Meta(ge=64, le=4096)] = 1278
+    size_mb: Megabytes = 0.0
+    delay_ns: Duration = Duration(SECOND_NS // 20)
+    changes: bool = True
+
+
+class FaultKind(StrEnum):
+    """Each kind's name, the keys that it takes beside `at` and `duration`, and its variants."""
+
+    keys: list[str]
+    variants: list[str]
+
+    def __new__(cls, name: str, keys: str = "", variants: str = "") -> Self:
+        kind = str.__new__(cls, name)
+        kind._value_, kind.keys, kind.variants = name, keys.split(), variants.split()
+        return kind
+
+    UNPLUG = "unplug"
+    BACKGROUND = "background", "suspend_after"
+    APP_CRASH = "app-crash", "pid report report_after signal"
+    APP_JETSAM = "app-jetsam", "pid report report_after"
+    APP_WATCHDOG = "app-watchdog", "pid report report_after"
+    APP_EXIT = "app-exit", "pid exit_code"
+    RESOURCE_REPORT = "resource-report", "report_after", "wakeups cpu disk-writes"
+    OTHER_JETSAM = "other-jetsam", "report_after"
+    MEMORY_WARNING = "memory-warning", "", "app system"
+    MEMORY_CLIMB = "memory-climb", "mb"
+    CPU_SPIKE = "cpu-spike", "percent"
+    THERMAL = "thermal", "level"
+    STILL_SCREEN = "still-screen"
+    JANK = "jank"
+    SECOND_DISPLAY = "second-display", "refresh_hz"
+    GRAPHICS_CLAMP = "graphics-clamp", "refresh_hz"
+    DUPLICATE_FRAMES = "duplicate-frames"
+    SIGNPOST_LOSS = "signpost-loss"
+    SIGNPOST_SCHEMA = "signpost-schema", "", "missing-field not-integer"
+    KERNEL_LOSS = "kernel-loss"
+    KPERF_BUSY = "kperf-busy", "count"
+    LAUNCH_REFUSED = "launch-refused", "count"
+    TAP_NO_END = "tap-no-end", "", "all activity-trace core-profile sysmontap"
+    EXTERNAL_POWER = "external-power"
+    BATTERY_TEMPERATURE_ZERO = "battery-temperature-zero"
+    BATTERY_UNSIGNED_WRAP = "battery-unsigned-wrap"
+    BATTERY_MISSING = "battery-missing"
+    MISSING_ROW = "missing-row"
+    COLUMN_ORDER = "column-order", "", "labelled mislabelled"
+    NUMBER_TYPES = "number-types", "", "float negative"
+    ENERGY_EMPTY = "energy-empty", "", "reply keys"
+    ENERGY_IDLE = "energy-idle"
+    NETWORK_STUCK = "network-stuck", "", "frozen zero missing-pid other-pid nil"
+    NETWORK_MIXED_EVENTS = "network-mixed-events"
+    UNKNOWN_FIELDS = "unknown-fields"
+    UNKNOWN_SELECTOR = "unknown-selector", "selector"
+    NOTIFICATION_BURST = "notification-burst", "count"
+    SLOW_SCREENSHOT = "slow-screenshot", "delay size_mb"
+
+
+class Fault(Table, frozen=True):
+    kind: FaultKind
+    at_ns: Duration | None = None
+    duration_ns: Duration | None = None
+    variant: str = ""
+    suspend_after_ns: Duration | None = None
+    pid: Literal["new", "same", "reused"] = "new"
+    report: bool = True
+    report_after_ns: Duration = Duration(SECOND_NS)
+    signal: Literal[4, 5, 6, 10, 11] = 11
+    exit_code: Annotated[int, Meta(ge=0, le=255)] = 0
+    mb: Signed = 100.0
+    percent: CpuPercent = 350.0
+    level: Annotated[int, Meta(ge=0, le=3)] = 2
+    refresh_hz: Hertz = 120.0
+    count: Count | None = None
+    selector: Name = "systemInformation"
+    delay_ns: Duration = Duration(2 * SECOND_NS)
+    size_mb: Megabytes = 3.0
+
+    def __post_init__(self) -> None:
+        if self.variant and self.variant not in self.kind.variants:
+            choices = ", ".join(self.kind.variants) or "none"
+            raise ValueError(f"{self.kind} has no variant {self.variant!r} (it has {choices})")
+        if not self.variant and self.kind.variants:
+            msgspec.structs.force_setattr(self, "variant", self.kind.variants[0])
+        allowed = ["kind", "at", "duration", "variant", *self.kind.keys]
+        for field in msgspec.structs.fields(self):
+            if field.encode_name not in allowed and getattr(self, field.name) != field.default:
+                raise ValueError(f"`{field.encode_name}` means nothing for {self.kind}")
+
+
+class Replay(Table, frozen=True):
+    channel: Literal["activity-trace", "core-profile", "sysmontap", "process-list", "screenshot"]
+    file: Annotated[str, Meta(pattern=r"\A[^\x00]+\Z")]
+
+    def payload(self) -> bytes:
+        """The file's bytes, less the framing if it is one DTX message."""
+        content = _read(Path(self.file), LARGEST_CAPTURE_BYTES)
+        if not content.startswith(b"\x79\x5b\x3d\x1f"):
+            return content
+        try:
+            count, size = struct.unpack_from("<HI", content, 10)
+            # The first of several fragments is a header alone.
+            offset, body = (32 if count > 1 else 0), bytearray()
+            for _ in range(max(1, count - 1)):
+                (length,) = struct.unpack_from("<I", content, offset + 12)
+                body += content[offset + 32 : offset + 32 + length]
+                offset += 32 + length
+            kind, aux_size = struct.unpack_from("<B3xI", body)
+        except struct.error:
+            raise ValueError("its DTX message is cut short") from None
+        if len(body) != size or offset != len(content):
+            raise ValueError("it is not exactly one whole DTX message")
+        if kind == 7:
+            raise ValueError("its DTX message is compressed, and only the decompressed payload can be played")
+        return bytes(body[16 + aux_size :])
+
+
+class Scenario(Table, frozen=True):
+    ios: str = "17.5"
+    seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 1
+    speed: Annotated[float, Meta(ge=0.001, le=100_000)] = 1.0
+    timebase: tuple[TimebasePart, TimebasePart] = (125, 3)
+    device: Device = Device()
+    clock: Clocks = Clocks()
+    display: Display = Display()
+    app: App = App()
+    battery: Battery = Battery()
+    launch: Launch = Launch()
+    signposts: Signposts = Signposts()
+    screenshots: Screenshots = Screenshots()
+    faults: tuple[Fault, ...] = msgspec.field(default=(), name="fault")
+    replays: tuple[Replay, ...] = msgspec.field(default=(), name="replay")
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(r"[0-9]{2}(\.[0-9]{1,2}){0,2}", self.ios) or self.ios_version < (15,):
+            raise ValueError(f'`ios` is {self.ios!r}, not a version from 15.0 on such as "17.5"')
+        if not 0.1 <= self.timebase[0] / self.timebase[1] <= 10_000:
+            raise ValueError("`timebase` must give a tick of 0.1 to 10,000 ns, as [125, 3] does")
+        if (self.clock.continuous_ticks or 2**63) < self.clock.absolute_ticks:
+            raise ValueError("`clock.continuous_ticks` cannot be less than `clock.absolute_ticks`")
+        if self.battery.refresh_ns < SECOND_NS // 1000:
+            raise ValueError("`battery.refresh` must be at least 1ms")
+        if not self.device.udid:
+            udid = "00008120-" + hashlib.sha256(b"%d" % self.seed).hexdigest()[:16].upper()
+            msgspec.structs.force_setattr(self, "device", msgspec.structs.replace(self.device, udid=udid))
+
+    @property
+    def ios_version(self) -> tuple[int, ...]:
+        """At least the major and the minor number."""
+        numbers = tuple(int(part) for part in self.ios.split("."))
+        return numbers if len(numbers) > 1 else (*numbers, 0)
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
+
+
+def load_scenario(name_or_path: str) -> Scenario:
+    """Read a built-in scenario by its name, or a TOML file."""
+    names = built_in_names()
+    path = BUILT_IN / f"{name_or_path}.toml" if name_or_path in names else Path(name_or_path)
+
+    def refuse(cause: object, remedy: str) -> InputError:
+        return InputError("bad-scenario", f"The scenario {name_or_path} cannot be played: {cause}; {remedy}.")
+
+    try:
+        content = _read(path, LARGEST_FILE_BYTES)
+    except ValueError as error:
+        raise refuse(error, f"name a TOML file or a built-in scenario ({', '.join(names)})") from None
+    try:
+        scenario = msgspec.convert(tomllib.loads(content.decode("utf-8-sig")), Scenario, dec_hook=_duration)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise refuse(f"line {line} is not UTF-8 text", "save the file as UTF-8") from None
+    except msgspec.ValidationError as error:
+        raise refuse(*_explain(str(error))) from None
+    except RecursionError:
+        raise refuse("its values are nested too deeply", "remove the nested brackets") from None
+    except ValueError as error:
+        raise refuse(f"it is not valid TOML: {error}", "correct that line") from None
+
+    replays = []
+    for index, written in enumerate(scenario.replays):
+        replay = Replay(written.channel, str(path.absolute().parent / written.file))
+        try:
+            replay.payload()
+        except ValueError as error:
+            cause = f"`replay[{index}].file` is {replay.file}, and {error}"
+            raise refuse(cause, "name a capture, relative to the scenario file") from None
+        replays.append(replay)
+    return msgspec.structs.replace(scenario, replays=tuple(replays))
+
+
+def _read(path: Path, limit_bytes: int) -> bytes:
+    try:
+        with path.open("rb") as file:
+            content = file.read(limit_bytes + 1)
+    except OSError as error:
+        raise ValueError(f"it cannot be read ({error.strerror})") from None
+    if len(content) > limit_bytes:
+        raise ValueError(f"it is larger than the limit of {limit_bytes >> 20} MiB")
+    return content
+
+
+def _duration(_: type, value: Any) -> Duration:
+    try:
+        return Duration(parse_duration_ns(f"{value:.9f}" if isinstance(value, float) else str(value)))
+    except InputError as error:
+        raise ValueError(error.sentence.rstrip(".").replace("; ", ": ")) from None
+
+
+def _explain(complaint: str) -> tuple[str, str]:
+    """Turn one of msgspec's complaints into a cause that names the key, and a remedy."""
+    cause, _, place = complaint.partition(" - at `$.")
+    key = place.rstrip("`")
+    remedy = "correct or remove that key"
+    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
+        table: Any = Scenario
+        for field in msgspec.structs.fields(Scenario):
+            if field.encode_name == key.partition("[")[0]:
+                table = getattr(field.type, "__args__", [field.type])[0]
+        cause = f"there is no key {unknown[1][:80]!r}"
+        remedy = _choose(unknown[1], [field.encode_name for field in msgspec.structs.fields(table)])
+    elif key.endswith(".kind") and (unknown := re.fullmatch(r"Invalid enum value (.*)", cause, re.DOTALL)):
+        cause, remedy = f"there is no fault {unknown[1][:80]}", _choose(unknown[1], list(FaultKind))
+    elif cause.startswith("Expected `str`, got"):
+        remedy = "write it as text in quotes"
+    elif cause.startswith("Object missing"):
+        remedy = "add that key"
+    elif key == "device.page_size":
+        remedy = "write 4096, 16384 or 65536"
+    cause = cause.replace("`object`", "a table").replace(" | null", "")
+    cause = re.sub(r"\A(Expected|Invalid|Object)", lambda word: word[0].lower(), cause)
+    return (f"at `{key}`, {cause}" if key else cause), remedy
+
+
+def _choose(typed: str, choices: list[str]) -> str:
+    close = difflib.get_close_matches(typed[:80], choices, n=1)
+    return f"write `{close[0]}` if that was meant" if close else f"use one of {', '.join(choices)}"
