@@ -146,7 +146,7 @@ class FrameStatistics:
         samples = dict.fromkeys(_SERIES_IDS, seconds) | {"display.refresh_rate": self._refresh.count}
         return {
             definition.id: _statistic(
-                values[definition.id] if self._index.count else values.get(definition.id, _NO_FRAMES),
+                values.get(definition.id, _NO_FRAMES),
                 definition.unit,
                 samples.get(definition.id, self._index.count),
                 float(seconds) if definition.id in _SERIES_IDS else covered_seconds,

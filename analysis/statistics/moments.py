@@ -87,7 +87,7 @@ class Tally:
 
     def add(self, value: float) -> None:
         require_finite(value)
-        rounded = value + 0.0  # Also turns -0.0 into 0.0, or an extreme would depend on which came first.
+        rounded = float(value) + 0.0  # Turns -0.0 into 0.0, or an extreme would depend on which came first.
         self._include(1, *value.as_integer_ratio(), rounded, rounded)
 
     def add_integers(self, values: Integers, scale: Fraction | int = 1) -> None:
