@@ -1,5 +1,6 @@
 """The CoreProfile data stream to whole kernel records that are fit to store."""
 
+import io
 import struct
 
 import numpy as np
@@ -82,18 +83,20 @@ class KernelStream:
         elif not self._unfinished and not self._to_skip and data.startswith(_STACKSHOT_MAGICS):
             # It is not known that the stackshot always comes first.
             return b""
+        if self.tick_rate is None:
+            return b""
         skipped = min(self._to_skip, len(data))
         self._to_skip -= skipped
-        buffer = bytearray(self._unfinished) if self.tick_rate else bytearray()
-        buffer += memoryview(data)[skipped:]
-        if not buffer:
+        # Unlike a bytearray, a BytesIO gives up its bytes without a second copy.
+        buffer = io.BytesIO()
+        buffer.writelines((self._unfinished, memoryview(data)[skipped:]))
+        whole = buffer.seek(buffer.tell() - buffer.tell() % RECORD.itemsize)
+        self._unfinished = buffer.read()
+        if not whole:
             return b""
-        whole = len(buffer) - len(buffer) % RECORD.itemsize
-        self._unfinished = bytes(buffer[whole:])
-        del buffer[whole:]
-        if buffer:
-            _blank_text(buffer)
-        return bytes(buffer)
+        buffer.truncate(whole)
+        _blank_text(buffer.getbuffer())
+        return buffer.getvalue()
 
     def _read_header(self, data: bytes) -> bytes:
         """Everything from the header's first byte on, once its fields are all there; until then nothing."""
@@ -132,7 +135,7 @@ def _may_start(data: bytes, magic: bytes) -> bool:
     return magic.startswith(data[: len(magic)])
 
 
-def _blank_text(buffer: bytearray) -> None:
+def _blank_text(buffer: memoryview) -> None:
     records = np.frombuffer(buffer, RECORD)
     # Bytes that are not records could carry text in any field, and rarely pass for a processor's number.
     if records["cpu"].max() >= MAX_CPUS:

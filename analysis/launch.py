@@ -5,7 +5,8 @@ Every process is followed alike, and the app's pid only selects among them. That
 depend on when the pid becomes known.
 """
 
-from collections import Counter
+import struct
+from collections.abc import Iterator
 
 import msgspec
 import numpy as np
@@ -45,6 +46,7 @@ for _bit, _subclass in enumerate(sorted({debug_id >> 16 for debug_id in _FOLLOWE
     _SUBCLASS_BITS[_subclass] = 1 << _bit
     _CODE_BITS[[debug_id & 0xFFFF for debug_id in _FOLLOWED if debug_id >> 16 == _subclass]] |= 1 << _bit
 _TRACE_CLASS = 0x07
+_RECORD_FIELDS = struct.Struct("<6QI12x")
 
 
 class MappingAudit(msgspec.Struct, frozen=True):
@@ -74,6 +76,18 @@ class _Process:
         self.exec_missed = False
         self.losses_at_exec = 0
         self.losses_applied = 0
+        # For the audit: the positions in the stream at which it gained or lost a thread.
+        self.handovers: list[tuple[int, int, bool]] = []
+
+    def tenures(self, now: int) -> Iterator[tuple[int, int, int]]:
+        """Each thread with the positions between which it belonged here."""
+        since: dict[int, int] = {}
+        for position, thread, gained in self.handovers:
+            if gained:
+                since[thread] = position
+            else:
+                yield thread, since.pop(thread), position
+        yield from ((thread, position, now) for thread, position in since.items())
 
     def start_image(self, losses: int, *, exec_missed: bool, followed: bool) -> None:
         """Unless the image is `followed` from its start, an earlier loss may be why markers are missing."""
@@ -108,11 +122,10 @@ class LaunchDecoder:
         self._owners: dict[int, _Process] = {}
         self._losses = 0
         self._position = 0
-        # For the audit, by position in the stream: records of the table's subclasses, and changes of owner.
-        self._audited: list[tuple[NDArray[np.intp], NDArray[np.uint64], NDArray[np.uint32]]] = []
+        # For the audit, the position, thread and id of each record of the table's subclasses.
+        self._audited = [(np.zeros(0, np.intp), np.zeros(0, np.uint64), np.zeros(0, np.uint32))]
         self._audit_room = AUDIT_RECORDS
         self._audit_end: int | None = None
-        self._handovers: list[tuple[int, int, _Process | None]] = []
 
     def bind(self, pid: int) -> None:
         """Name the launched process, before or after its records."""
@@ -129,9 +142,7 @@ class LaunchDecoder:
         if self._audit_end is None:
             self._keep_for_audit(view, (subclass_bits != 0).nonzero()[0])
         positions = (subclass_bits & _CODE_BITS.take(debug_ids & 0xFFFF) != 0).nonzero()[0]
-        if len(positions):
-            fields = view.view("<u8").reshape(-1, 8).take(positions, axis=0).tolist()
-            self._follow((positions + self._position).tolist(), fields)
+        self._follow((positions + self._position).tolist(), view.take(positions).tobytes())
         self._position += len(view)
 
     @property
@@ -153,34 +164,35 @@ class LaunchDecoder:
 
     def audit(self) -> MappingAudit:
         app, _ = self._app()
-        known: Counter[bool] = Counter()
-        unknown: Counter[int] = Counter()
-        if self._audited:
-            positions, threads, debug_ids = map(np.concatenate, zip(*self._audited, strict=True))
-            self._audited = [(positions, threads, debug_ids)]
-            owned = self._owned_by(app, positions, threads)
-            bits = _SUBCLASS_BITS.take(debug_ids >> 16) & _CODE_BITS.take(debug_ids & 0xFFFF)
-            mapped = debug_ids >> 24 != _TRACE_CLASS
-            known.update(owned[mapped & (bits != 0)].tolist())
-            unknown.update(debug_ids[mapped & (bits == 0) & owned].tolist())
+        positions, threads, debug_ids = map(np.concatenate, zip(*self._audited, strict=True))
+        owned = np.zeros(len(positions), np.bool_)
+        tenures = np.array(list(app.tenures(self._position)) if app else [], np.uint64).reshape(-1, 3)
+        bounds = positions.searchsorted(tenures[:, 1:].astype(np.intp)).tolist()
+        for thread, (start, end) in zip(tenures[:, 0], bounds, strict=True):
+            part = owned[start:end]
+            part |= threads[start:end] == thread
+        mapped = debug_ids >> 24 != _TRACE_CLASS
+        known = _SUBCLASS_BITS.take(debug_ids >> 16) & _CODE_BITS.take(debug_ids & 0xFFFF) != 0
+        markers = owned[mapped & known]
+        ids, counts = np.unique(debug_ids.compress(mapped & owned & ~known), return_counts=True)
+        commonest = (-counts).argsort(kind="stable")[:AUDIT_UNKNOWN_IDS]
         return MappingAudit(
-            attributed=known[True],
-            unattributed=known[False],
-            unknown=unknown.total(),
-            unknown_ids=tuple(unknown.most_common(AUDIT_UNKNOWN_IDS)),
+            attributed=int(markers.sum()),
+            unattributed=int((~markers).sum()),
+            unknown=int(counts.sum()),
+            unknown_ids=tuple(zip(ids[commonest].tolist(), counts[commonest].tolist(), strict=True)),
             budget=AUDIT_RECORDS,
             cut_short=self._audit_end is not None,
             table_version=TABLE_VERSION,
             table_hash=TABLE_HASH,
         )
 
-    def _follow(self, positions: list[int], records: list[list[int]]) -> None:
-        for position, (ticks, first, second, third, fourth, thread, id_and_cpu, _) in zip(
-            positions, records, strict=True
+    def _follow(self, positions: list[int], records: bytes) -> None:
+        for position, (ticks, first, second, third, fourth, thread, debug_id) in zip(
+            positions, _RECORD_FIELDS.iter_unpack(records), strict=True
         ):
-            debug_id = id_and_cpu & 0xFFFFFFFF
             if debug_id == _NEW_THREAD:
-                self._hand_over(position, first, self._process(second, fourth, exec_copy=bool(third)))
+                self._hand_over(position, first, self._process(second, fourth, exec_copy=third != 0))
             elif debug_id == _THREAD_ENDED:
                 self._hand_over(position, first, None)
             elif debug_id == _EXEC:
@@ -216,14 +228,17 @@ class LaunchDecoder:
         return process
 
     def _hand_over(self, position: int, thread: int, process: _Process | None) -> None:
-        self._owners.pop(thread, None)
-        if process is not None:
-            if len(self._owners) < MAX_LIVE_THREADS:
-                self._owners[thread] = process
-            else:
-                self.note_loss()
-        if self._audit_end is None or position < self._audit_end:
-            self._handovers.append((position, thread, process))
+        audited = self._audit_end is None or position < self._audit_end
+        if (previous := self._owners.pop(thread, None)) and audited:
+            previous.handovers.append((position, thread, False))
+        if process is None:
+            return
+        if len(self._owners) == MAX_LIVE_THREADS:
+            self.note_loss()
+            return
+        self._owners[thread] = process
+        if audited:
+            process.handovers.append((position, thread, True))
 
     def _app(self) -> tuple[_Process | None, bool]:
         """The life of the bound pid that is the app, and whether that choice is beyond doubt."""
@@ -252,25 +267,3 @@ class LaunchDecoder:
             self._audit_room -= len(positions)
             threads, debug_ids = view["thread_id"][positions], view["debug_id"][positions]
             self._audited.append((positions + self._position, threads, debug_ids))
-
-    def _owned_by(
-        self, app: _Process | None, positions: NDArray[np.intp], threads: NDArray[np.uint64]
-    ) -> NDArray[np.bool_]:
-        """For each audited record, whether its thread was the app's at that point."""
-        own = sorted({thread for _, thread, owner in self._handovers if owner is app})
-        if app is None or not own:
-            return np.zeros(len(positions), np.bool_)
-        # Order those threads' handovers by thread and then position, and find the last before each record.
-        ranks = {thread: rank for rank, thread in enumerate(own)}
-        span = self._position + 1
-        changes = sorted(
-            (ranks[t] * span + at, owner is app) for at, t, owner in self._handovers if t in ranks
-        )
-        keys, to_app = map(np.array, zip((-1, False), *changes, strict=True))
-        own_threads = np.array(own, np.uint64)
-        rank = own_threads.searchsorted(threads)
-        last = keys.searchsorted(rank * span + positions) - 1
-        owned: NDArray[np.bool_] = (
-            (own_threads.take(rank, mode="clip") == threads) & to_app[last] & (keys[last] >= rank * span)
-        )
-        return owned

@@ -112,7 +112,7 @@ class PhaseTimer:
 
     @property
     def past_dyld(self) -> bool:
-        return self.reached_uikit or any(map(self._is_settled, Phase))
+        return self.reached_uikit or bool(self._ends or self._failures)
 
     def mark(self, marker: Marker, ticks: int) -> None:
         # Some apps commit a frame before UIKit asks for the first one.

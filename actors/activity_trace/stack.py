@@ -28,8 +28,7 @@ MAX_COLUMNS = 255
 MIN_WORDS_PER_RUN = 32
 SPARE_RUNS = 256
 
-_INDEX_BITS = 32
-_INDEX = (1 << _INDEX_BITS) - 1
+_SLOT_BITS = MAX_DEPTH.bit_length()
 _IMPOSSIBLE = MAX_DEPTH + 1
 _BYTE = np.arange(256)
 
@@ -97,10 +96,13 @@ class Run:
         self.row_ends = row_ends
         self.row_tables = program.operations.take(row_ends) & w.ARGUMENT
         self._row_depths = depths
-        self._order = program.slots.argsort(kind="stable")
-        self._keys = program.slots.take(self._order).astype(np.intp)
-        self._keys <<= _INDEX_BITS
-        self._keys |= self._order
+        # A key is a slot above an index. Those of 32 bits sort faster, and nearly always suffice.
+        self._index_bits = len(program.slots).bit_length()
+        key_type: type[np.integer] = np.uint32 if _SLOT_BITS + self._index_bits <= 32 else np.int64
+        self._keys: NDArray[np.integer] = program.slots.astype(key_type)
+        self._keys <<= self._index_bits
+        self._keys |= np.arange(len(program.slots), dtype=key_type)
+        self._keys.sort()
 
     def cells(self, rows: Indices, columns: list[int]) -> Indices:
         """The items in some rows (positions in `row_ends`), as one line of the result for each column."""
@@ -126,8 +128,10 @@ class Run:
 
     def written(self, slots: NDArray[np.signedinteger], before: Indices | int) -> Indices:
         """The item that was in each slot just before an instruction."""
-        wanted = slots.astype(np.intp) << _INDEX_BITS | before
-        return self._order.take(self._keys.searchsorted(wanted) - 1)
+        wanted = (slots.astype(np.intp) << self._index_bits | before).astype(self._keys.dtype)
+        found = self._keys.take(self._keys.searchsorted(wanted) - 1).astype(np.intp)
+        found &= (1 << self._index_bits) - 1
+        return found
 
     def originals(self, items: Indices) -> Indices:
         """Replace, in place, each copy with the item that it copies."""
@@ -138,18 +142,21 @@ class Run:
             items[copies] = self._copied(items.take(copies))
         raise _too_deep()
 
-    def survivors(self, depth: int) -> Program:
-        """Only the instructions that make the bottom `depth` items of the final stack."""
+    def survivors(self, untouched: int, depth: int) -> Program:
+        """The instructions that make the final stack, whose `untouched` bottom items predate this run."""
         program = self.program
+        items = self.written(np.arange(untouched, depth + 1), len(program.slots))
+        # Those items were sifted before, and all that was carried up to the last of them belongs to them.
+        sifted = items.item(0) + 1 if untouched else 1
         kept = np.zeros(len(program.slots), np.bool_)
-        kept[0] = True
-        items = self.written(np.arange(1, depth + 1), len(kept))
+        kept[:sifted] = True
+        items = items[1:]
         for _ in range(MAX_NESTING + 1):
             kept[items] = True
             operations = program.operations.take(items)
             items = items[(operations < w.PUSH) & (operations != w.NULL)]
             if not len(items):
-                return _select(program, kept.nonzero()[0])
+                return _select(program, sifted, kept[sifted:].nonzero()[0] + sifted)
             operations = program.operations.take(items)
             kept[items[operations & w.ARGUMENT == w.LONG] - 1] = True
             copies = operations & w.CODE == w.COPY
@@ -235,7 +242,8 @@ class StackMachine:
             return run
         if codes[-1] == w.DEFINE_TABLE:
             run.tables = self._define_table(run, operations.item(-1) - w.DEFINE_TABLE)
-        self._held = run.survivors(self._depth)
+        untouched = (depths - (program.slots[carried:] > 0)).min()
+        self._held = run.survivors(int(untouched), self._depth)
         return run
 
     def _with_padding(self, operations: Words, codes: Words) -> Words:
@@ -286,17 +294,24 @@ def _ramps(sizes: Indices) -> Indices:
     return ramps
 
 
-def _select(program: Program, kept: Indices) -> Program:
-    before = program.lasts.take(kept - 1)
-    counts = program.lasts.take(kept) - before
-    counts[0] = 0
-    lasts = counts.cumsum() - 1
-    if len(kept) > MAX_HELD_ITEMS or 2 * lasts[-1] >= MAX_HELD_BYTES:
+def _select(program: Program, first_count: int, later: Indices) -> Program:
+    """The first instructions of a program and some later ones."""
+
+    last_word = program.lasts.item(first_count - 1)
+    before = program.lasts.take(later - 1)
+    counts = program.lasts.take(later) - before
+    lasts = np.concatenate((program.lasts[:first_count], counts.cumsum() + last_word))
+    if len(lasts) > MAX_HELD_ITEMS or 2 * lasts[-1] >= MAX_HELD_BYTES:
         raise StreamError(
             f"The signpost stream's stack holds over {MAX_HELD_ITEMS} values or {MAX_HELD_BYTES} bytes."
         )
     words = program.words.take((before + 1).repeat(counts) + _ramps(counts))
-    return Program(words, lasts, program.operations.take(kept), program.slots.take(kept))
+    return Program(
+        np.concatenate((program.words[: last_word + 1], words)),
+        lasts,
+        np.concatenate((program.operations[:first_count], program.operations.take(later))),
+        np.concatenate((program.slots[:first_count], program.slots.take(later))),
+    )
 
 
 def _too_deep() -> StreamError:

@@ -143,3 +143,12 @@ def sysmon_sample(process_count, columns=16):
         {"Type": 41, "System": counters(11), "EnabledCPUs": 6, **cpu, **times},
         {"Type": 5, "Processes": {pid: [pid, rng.random(), *counters(columns - 2)] for pid in pids}, **times},
     ]
+
+
+def reply_body(fragments):
+    """The archive in a fragmented DTX reply, whose first fragment is a header alone."""
+    rest, body = fragments[32:], b""
+    while rest:
+        (size,) = struct.unpack_from("<I", rest, 12)
+        body, rest = body + rest[32 : 32 + size], rest[32 + size :]
+    return body[16:]

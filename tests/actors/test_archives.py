@@ -2,7 +2,6 @@ import contextlib
 import json
 import plistlib
 import random
-import struct
 from plistlib import UID
 
 import msgspec
@@ -18,6 +17,7 @@ from tests.actors.sample_archives import (
     LAYOUTS,
     Null,
     keyed_plist,
+    reply_body,
     sysmon_sample,
     without_nsnull,
     write_plist,
@@ -117,12 +117,7 @@ def test_another_process_is_not_even_decoded():
 
 @pytest.fixture(scope="module")
 def real_process_list(captures):
-    """The body of the reply: fragments after the first, less their headers and the payload's."""
-    data, body = (captures / "go-ios/fragmentedmessage.bin").read_bytes()[32:], b""
-    while data:
-        (size,) = struct.unpack_from("<I", data, 12)
-        body, data = body + data[32 : 32 + size], data[32 + size :]
-    return body[16:]
+    return reply_body((captures / "go-ios/fragmentedmessage.bin").read_bytes())
 
 
 def test_every_real_process_is_found_as_a_full_decode_gives_it(real_process_list):

@@ -104,7 +104,9 @@ class Encoder:
                 self.operate(0x05)
         self.operate(0x02, list(self.tables).index(table), -len(self.tables[table]))
 
-    def record(self, rows, format_string, arguments, *, name=None, identifier=1, subsystem, category, pid=61):
+    def record(
+        self, rows, format_string, arguments, *, subsystem, category, name=None, identifier=1, thread=61
+    ):
         """One signpost, or a log without a name.
 
         `rows` are (event type, ticks, whether it has the message). An argument is (literal, name, type,
@@ -113,10 +115,11 @@ class Encoder:
         if self.depth > self.reset_depth:
             self.reset()
         share = self.share
+        pid = thread % 1000
         process = share((pid, share("TODO")))
         cells = {
             "process": process,
-            "thread": share((pid + 7000, process)),
+            "thread": share((thread, process)),
             "format-string": share(format_string),
             "subsystem": share(subsystem),
             "category": share(category),
@@ -149,7 +152,7 @@ class Encoder:
                 self.row(f"{table}-arg", cells | {"name": label, "value": [argument]})
         self.operate(0x6A, len(shown), -len(shown))
 
-    def foreign(self, number, ticks, name="Fetch"):
+    def foreign(self, number, ticks, name="Fetch", new_thread=False):
         arguments = [
             ("request ", "arg0", "string", f"secret-{number}"),
             (" took ", "bytes", "uint64", number * 977),
@@ -162,7 +165,7 @@ class Encoder:
             identifier=number,
             subsystem=f"com.example.app{number % 12}",
             category=f"Category{number % 7}",
-            pid=300 + number % 12,
+            thread=300 + number % 12 + 1000 * number * new_thread,
         )
 
     def frame(self, shape, frame, *, changed=None, without=(), rows=None, **labels):
