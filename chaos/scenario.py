@@ -7,7 +7,7 @@ import struct
 import tomllib
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 import msgspec
 from msgspec import Meta
@@ -341,25 +341,31 @@ def _explain(complaint: str) -> tuple[str, str]:
     key = place.rstrip("`")
     remedy = "correct or remove that key"
     if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-        table: Any = Scenario
-        for field in msgspec.structs.fields(Scenario):
-            if field.encode_name == key.partition("[")[0]:
-                table = getattr(field.type, "__args__", [field.type])[0]
-        cause = f"there is no key {unknown[1][:80]!r}"
-        remedy = _choose(unknown[1], [field.encode_name for field in msgspec.structs.fields(table)])
-    elif key.endswith(".kind") and (unknown := re.fullmatch(r"Invalid enum value (.*)", cause, re.DOTALL)):
-        cause, remedy = f"there is no fault {unknown[1][:80]}", _choose(unknown[1], list(FaultKind))
+        cause, remedy = f"there is no key {unknown[1][:80]!r}", _choose(unknown[1], key)
+    elif unknown := re.fullmatch(r"Invalid enum value (.*)", cause, re.DOTALL):
+        cause, remedy = f"{unknown[1][:80]} is not a choice", _choose(unknown[1], key)
     elif cause.startswith("Expected `str`, got"):
         remedy = "write it as text in quotes"
     elif cause.startswith("Object missing"):
         remedy = "add that key"
-    elif key == "device.page_size":
-        remedy = "write 4096, 16384 or 65536"
+    elif "matching regex" in cause:
+        cause = "the text is empty or has a character that is not allowed there"
     cause = cause.replace("`object`", "a table").replace(" | null", "")
     cause = re.sub(r"\A(Expected|Invalid|Object)", lambda word: word[0].lower(), cause)
     return (f"at `{key}`, {cause}" if key else cause), remedy
 
 
-def _choose(typed: str, choices: list[str]) -> str:
+def _choose(typed: str, key: str) -> str:
+    """Offer the keys of the table at `key`, or the values that `key` can take."""
+    expected: Any = Scenario
+    for step in re.findall(r"\w+", key):
+        if step.isdigit():
+            expected = get_args(expected)[0]
+        else:
+            expected = next(f.type for f in msgspec.structs.fields(expected) if f.encode_name == step)
+    if get_args(expected) or expected is FaultKind:
+        choices = [str(choice) for choice in get_args(expected) or FaultKind]
+    else:
+        choices = [field.encode_name for field in msgspec.structs.fields(expected)]
     close = difflib.get_close_matches(typed[:80], choices, n=1)
     return f"write `{close[0]}` if that was meant" if close else f"use one of {', '.join(choices)}"

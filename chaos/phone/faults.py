@@ -56,6 +56,7 @@ class Faults:
         phone.truth.note("fault", fault=fault.kind, variant=fault.variant, number=number)
         phone.conditions.begin(number, fault)
         self._settle(fault.kind)
+        phone.fault_began.tell(fault)
         if fault.kind is FaultKind.JANK:
             phone.display.jank(phone.clock.ticks(ns=fault.duration_ns or _DEFAULT_JANK_NS))
         elif fault.kind is FaultKind.OTHER_JETSAM:
@@ -72,6 +73,7 @@ class Faults:
         phone.truth.note("fault-end", fault=fault.kind, variant=fault.variant, number=number)
         phone.conditions.end(number)
         self._settle(fault.kind)
+        phone.fault_ended.tell(fault)
         if not (process := self._struck.pop(number, None)):
             return
         if fault.kind is FaultKind.BACKGROUND and not phone.conditions.get(fault.kind):
@@ -94,7 +96,6 @@ class Faults:
                 phone.display.set_refresh(fault.refresh_hz if fault else None)
             case FaultKind.EXTERNAL_POWER:
                 phone.battery.switch_supply(bool(fault))
-        phone.fault_changed.tell(kind)
 
     def _strike(self, number: int, fault: Fault, process: Process) -> None:
         phone = self._phone

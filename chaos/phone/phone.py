@@ -15,7 +15,7 @@ from perfowl.chaos.phone.processes import FOREIGN_MARK, Process, Processes, Stat
 from perfowl.chaos.phone.reports import Reports
 from perfowl.chaos.phone.truth import Truth
 from perfowl.chaos.phone.usage import Usage
-from perfowl.chaos.scenario import FaultKind, Scenario
+from perfowl.chaos.scenario import Fault, Scenario
 
 FOREIGN_TEXTS = tuple(f"{FOREIGN_MARK} {text}" for text in ("passphrase 7731", "diary entry", "home address"))
 _SCRIPT_WAIT_S = 0.5
@@ -38,7 +38,8 @@ class Phone:
         self.battery = Battery(scenario, clock, truth, self.conditions)
         self.reports = Reports(scenario, clock, truth, self.processes, self.usage)
         self.memory_warnings: Feed[int] = Feed()
-        self.fault_changed: Feed[FaultKind] = Feed()
+        self.fault_began: Feed[Fault] = Feed()
+        self.fault_ended: Feed[Fault] = Feed()
         self.instruments_connections = 0
         self.kperf_locked = False
         self._signpost_taps = 0
