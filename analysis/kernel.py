@@ -95,6 +95,9 @@ class KernelStream:
         if not whole:
             return b""
         buffer.truncate(whole)
+        # Bytes that are not records could carry text in any field, and rarely pass for a processor's number.
+        if np.frombuffer(buffer.getbuffer(), RECORD)["cpu"].max() >= MAX_CPUS:
+            raise KernelError("The kernel trace holds data that is not records.")
         _blank_text(buffer.getbuffer())
         return buffer.getvalue()
 
@@ -136,11 +139,7 @@ def _may_start(data: bytes, magic: bytes) -> bool:
 
 
 def _blank_text(buffer: memoryview) -> None:
-    records = np.frombuffer(buffer, RECORD)
-    # Bytes that are not records could carry text in any field, and rarely pass for a processor's number.
-    if records["cpu"].max() >= MAX_CPUS:
-        raise KernelError("The kernel trace holds data that is not records.")
-    debug_ids = records["debug_id"].copy()
+    debug_ids = np.frombuffer(buffer, RECORD)["debug_id"].copy()
     blanked = _BLANKED.take(debug_ids >> 16)
     blanked |= debug_ids >> 2 == _INFO_TEXT_ID >> 2
     np.frombuffer(buffer, _ARGUMENT_BYTES)["arguments"][blanked] = _NO_ARGUMENTS

@@ -70,9 +70,10 @@ class MappingAudit(msgspec.Struct, frozen=True):
 class _Process:
     """One life of a pid. `timer` belongs to its latest image, and is None until it starts one."""
 
-    def __init__(self, unique_id: int | None) -> None:
+    def __init__(self, unique_id: int) -> None:
         self.unique_id = unique_id
         self.timer: PhaseTimer | None = None
+        self.superseded = False
         self.exec_missed = False
         self.losses_at_exec = 0
         self.losses_applied = 0
@@ -201,7 +202,7 @@ class LaunchDecoder:
                     lives[-1].start_image(self._losses, exec_missed=False, followed=on_own_thread)
             elif debug_id == _EVENTS_LOST:
                 self.note_loss()
-            elif process := self._owners.get(thread):
+            elif (process := self._owners.get(thread)) and not process.superseded:
                 marker = MARKERS_BY_ID[debug_id]
                 if marker.argument is None or marker.argument == first:
                     self._mark(process, marker, ticks)
@@ -221,7 +222,7 @@ class LaunchDecoder:
             self.note_loss()
             return None
         if lives:
-            lives[-1].current_timer(self._losses).stop()
+            lives[-1].superseded = True
         self._process_count += 1
         process = _Process(unique_id)
         self._lives.setdefault(pid, []).append(process)

@@ -127,6 +127,11 @@ def test_an_ended_thread_no_longer_speaks_for_the_app():
     assert not decoder.complete
 
 
+def test_a_thread_of_an_earlier_life_of_the_pid_is_not_heard():
+    decoder = decode(records(last="frame"), new_thread(340, 77, PID, 9), records("frame-end"))
+    assert not decoder.complete
+
+
 def test_an_earlier_process_with_the_same_pid_and_threads_is_not_the_app():
     decoder = decode(records(last="main", unique_id=3), records(at=1000))
     assert (outcomes(decoder), trusted(decoder)) == (WHOLE, set(WHOLE))

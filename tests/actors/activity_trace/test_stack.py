@@ -118,6 +118,20 @@ def test_a_value_that_doubles_forty_times_takes_no_room():
     assert len(run.program.slots) < 100
 
 
+def test_rows_are_right_on_a_stack_that_holds_very_many_values():
+    encoder = Encoder({"one": ["a"]})
+    for number in range(700):
+        encoder.push([number, *[None] * 199])
+    encoder.row("one", {"a": Copy(encoder.depth - 99)})
+    assert rows_of([encoder.take()]) == [(0, [[600, *[None] * 199]])]
+
+
+def test_the_bytes_held_on_the_stack_are_bounded():
+    value, machine = words(0x8001) * 500_000 + words(ONE), StackMachine()
+    with pytest.raises(StreamError, match=str(stack.MAX_HELD_BYTES)):
+        [list(machine.feed(value)) for _ in range(17)]
+
+
 def test_what_is_carried_does_not_grow_with_the_stream():
     encoder, machine, sizes = Encoder(), StackMachine(), []
     for _ in range(4):
