@@ -346,6 +346,8 @@ def _explain(complaint: str) -> tuple[str, str]:
         cause, remedy = f"{unknown[1][:80]} is not a choice", _choose(unknown[1], key)
     elif cause.startswith("Expected `str`, got"):
         remedy = "write it as text in quotes"
+    elif re.match(r"Expected `(int|float|bool)\b.*got `str`", cause):
+        remedy = "write it without quotes"
     elif cause.startswith("Object missing"):
         remedy = "add that key"
     elif "matching regex" in cause:

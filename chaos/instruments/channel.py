@@ -87,8 +87,8 @@ class Channel:
         else:
             self.connection.reply(request, Kind.OBJECT, result.payload)
 
-    def push(self, kind: Kind, payload: bytes = b"") -> None:
-        self.connection.push(self.code, kind, payload)
+    def push(self, kind: Kind, payload: bytes = b"", *, expects_reply: bool = False) -> None:
+        self.connection.push(self.code, kind, payload, expects_reply=expects_reply)
 
     def invoke(self, name: str, *arguments: object) -> None:
         self.connection.push(self.code, Kind.CALL, archive(name), encode_arguments(arguments))

@@ -27,9 +27,13 @@ class Connection:
     def note(self, kind: str, /, **fields: object) -> None:
         self.phone.truth.note(kind, connection=self.number, **fields)
 
-    def push(self, channel: int, kind: Kind, payload: bytes = b"", arguments: bytes = b"") -> None:
+    def push(
+        self, channel: int, kind: Kind, payload: bytes, arguments: bytes = b"", expects_reply: bool = False
+    ) -> None:
         """What the phone starts goes out on the negative of the client's channel code."""
-        self._queue(Message(kind, next(self._message_numbers), 0, -channel, payload, arguments))
+        self._queue(
+            Message(kind, next(self._message_numbers), 0, -channel, payload, arguments, expects_reply)
+        )
 
     def reply(self, request: Message, kind: Kind, payload: bytes = b"") -> None:
         if request.expects_reply:

@@ -63,7 +63,8 @@ class Graphics(Channel):
         }
         self.note("graphics", first=not self._samples, true_fps=fps, sample=sample)
         self._samples += 1
-        self.push(Kind.OBJECT, archive_like_before(sample | self.unknown_fields()))
+        # Unlike a tap's data, these ask for a reply, and tidevice reads only those that do.
+        self.push(Kind.OBJECT, archive_like_before(sample | self.unknown_fields()), expects_reply=True)
 
     def _driver_statistics(self, fps: int) -> dict[str, object]:
         percent = self.phone.scenario.device.gpu_percent if fps else 0

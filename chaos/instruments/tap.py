@@ -106,4 +106,4 @@ class Tap(Channel, Generic[Config]):
         self.note("tap-stop", channel=self.NAME, confirmed=not silent)
         if not silent:
             self.control("DTTapMessage", k=5)
-            self.push(Kind.BARRIER)
+            self.push(Kind.BARRIER, expects_reply=True)

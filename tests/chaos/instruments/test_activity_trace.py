@@ -138,7 +138,9 @@ def test_frames_are_sent_right_up_to_the_stop(tmp_path):
 
 
 def test_lost_frames_are_missing_with_a_notice_in_their_place(tmp_path):
-    client, pushes = record(tmp_path, fault("signpost-loss", at=1, duration="100ms"))
+    client, pushes = record(
+        tmp_path, fault("signpost-loss", at=1, duration="100ms"), config=CONFIG | {"ur": 3_600_000}
+    )
     (place,) = [
         i for i, push in enumerate(pushes) if isinstance(push, dict) and push.get("status") == 0x88000064
     ]
@@ -159,6 +161,15 @@ def test_a_second_display_and_duplicates_join_the_stream(tmp_path):
     client, pushes = record(tmp_path, fault("second-display", at=1, duration=0.5) + fault("duplicate-frames"))
     assert frames_in(pushes)[::2] == frames_in(pushes)[1::2] == played(client)
     assert sum(frame[0] == 2 for frame in played(client)) == 60
+
+
+@pytest.mark.parametrize("ios", ["17.5", "26.1"])
+def test_a_changed_schema_can_send_text_for_a_time(tmp_path, ios):
+    _, pushes = record(
+        tmp_path, f'ios = "{ios}"' + fault("signpost-schema", variant="not-integer"), seconds=0.2
+    )
+    ours = [row for row in parse(pushes) if "Bystander" not in row.format_string]
+    assert {[decode_str(kind) for kind, _ in row.message].count("string") for row in ours} == {1}
 
 
 @pytest.mark.parametrize("ios", ["17.5", "26.1"])

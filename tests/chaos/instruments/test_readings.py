@@ -94,6 +94,9 @@ def test_energy_totals_ten_less_than_its_parts(tmp_path):
     assert "energy.cpu.cost" not in first
     assert poll(tmp_path, ENERGY, fault("energy-idle"))[1][2]["energy.cost"] == -10
     assert poll(tmp_path, ENERGY, fault("energy-empty"))[1] == [{}, {}, {}]
+    assert not any(
+        "cost" in key for key in poll(tmp_path, ENERGY, fault("energy-empty", variant="keys"))[1][2]
+    )
 
 
 def test_network_replies_lag_by_one_poll(tmp_path):
@@ -149,9 +152,16 @@ def test_the_battery_refreshes_every_20_seconds_and_at_a_change_of_supply(tmp_pa
     faults = (
         fault("external-power", at=5) + fault("battery-unsigned-wrap") + fault("battery-temperature-zero")
     )
-    client, (before, after) = run(tmp_path, "speed = 500" + faults, story)
+    client, (before, after) = run(tmp_path, "speed = 500\nbattery.level_percent = 1" + faults, story)
     assert (before["InstantAmperage"], before["Temperature"], before["IsCharging"]) == (2**64 - 450, 0, False)
     assert (after["InstantAmperage"], after["ExternalConnected"], after["IsCharging"]) == (900, True, True)
     reading, changed = client.truth("battery")[1], client.truth("fault")[-1]["ticks"]
     assert (reading["update_ticks"] - changed) % (20 * 24_000_000) == 0
     assert 0 <= reading["ticks"] - reading["update_ticks"] < 20 * 24_000_000
+
+
+def test_the_battery_can_have_no_entry(tmp_path):
+    async def story(client):
+        return client.phone.battery_registry()
+
+    assert run(tmp_path, fault("battery-missing"), story)[1] is None

@@ -127,3 +127,14 @@ def test_a_tap_may_never_confirm_its_end(tmp_path):
 
     _, (_, after) = run(tmp_path, fault("tap-no-end", variant="sysmontap"), story)
     assert {"k": 5} not in after
+
+
+def test_graphics_samples_ask_for_a_reply_and_do_not_wait_for_it(tmp_path):
+    async def story(client):
+        reader, writer = await client.stream()
+        writer.write(call(1, 0, "_requestChannelWithCode:identifier:", 1, SERVICES + "graphics.opengl"))
+        writer.write(call(2, 1, "startSamplingAtTimeInterval:", 0))
+        stream = MessageReader(reader)
+        return [(await stream.read()).expects_reply for _ in range(3)]
+
+    assert run(tmp_path, "speed = 50", story)[1] == [False, True, True]

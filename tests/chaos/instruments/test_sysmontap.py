@@ -111,3 +111,20 @@ def test_sampling_does_not_start_again_on_the_same_connection(tmp_path):
         return await tap.stop_tap()
 
     assert {push["k"] for push in run(tmp_path, "speed = 50", story)[1]} == {0, 8, 5}
+
+
+def test_timed_faults_change_the_apps_row_for_just_their_time(tmp_path):
+    faults = fault("cpu-spike", at=2, duration=2) + fault("memory-climb", at=2, duration=2, mb=50)
+    _, pid, sent = sample(tmp_path, EVERY_ROW + faults + fault("missing-row", at=5, duration=3), seconds=10)
+    cells = cells_of(sent, pid)
+    assert (sum(cell[0] == 350 for cell in cells), cells[0][1], cells[-1][1]) == (2, 200 << 20, 250 << 20)
+    present = [pid in row["Processes"] for row in sent if "Processes" in row]
+    assert present[present.index(True) :].count(False) == 3
+
+
+def test_rows_can_have_negative_counts_and_unknown_fields(tmp_path):
+    _, pid, sent = sample(
+        tmp_path, EVERY_ROW + fault("number-types", variant="negative") + fault("unknown-fields")
+    )
+    assert {cell[2] < 0 for cell in cells_of(sent, pid)} == {True, False}
+    assert all("futureField" in row for row in sent)
