@@ -1,6 +1,7 @@
 """The life of a client's connection: one task each, ended by the client, an unplug or shutdown."""
 
 import asyncio
+import contextlib
 import enum
 import itertools
 import logging
@@ -80,11 +81,13 @@ class Connections:
         # TLS swaps the writer's transport for one that cannot be aborted in every state.
         transport = writer.transport
         try:
-            await handler(reader, writer)
+            # The end of the client's stream is how most connections end; replies still queued go out.
+            with contextlib.suppress(asyncio.IncompleteReadError):
+                await handler(reader, writer)
             if not writer.is_closing():
                 writer.close()
             await writer.wait_closed()
-        except (OSError, asyncio.IncompleteReadError):
+        except OSError:
             pass
         except (BadRequest, msgspec.DecodeError, asyncio.LimitOverrunError) as error:
             self._phone.truth.note("bad-request", cause=str(error))

@@ -30,6 +30,8 @@ class Pairing:
             "EscrowBag": uuid.uuid4().bytes * 2,
         }
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        # tidevice reads and writes one TLS socket on two threads, and loses a write that meets a ticket.
+        self.tls.num_tickets = 0
         self.tls.verify_mode = ssl.CERT_REQUIRED
         self.tls.load_verify_locations(cadata=host_certificate.decode())
         with tempfile.NamedTemporaryFile() as chain:

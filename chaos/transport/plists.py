@@ -40,12 +40,9 @@ async def read_plist(reader: asyncio.StreamReader, shape: type[RequestT]) -> Req
 
 
 async def requests(reader: asyncio.StreamReader, shape: type[RequestT]) -> AsyncIterator[RequestT]:
-    """Each request, until the client hangs up."""
+    """Each request. Like every read here, it raises IncompleteReadError when the client hangs up."""
     while True:
-        try:
-            yield await read_plist(reader, shape)
-        except asyncio.IncompleteReadError:
-            return
+        yield await read_plist(reader, shape)
 
 
 def pack_plist(fields: Plist) -> bytes:

@@ -22,6 +22,7 @@ from perfowl.chaos.scenario import App, Device, Scenario
 from perfowl.protocol.errors import InputError, PerfowlError
 
 DEADLINE_S = 60
+NOBODY = 65534
 
 STARTER = """
 import sys, msgspec
@@ -170,11 +171,16 @@ def test_an_unusable_socket_path_is_refused_and_nothing_is_touched(folder, name,
     assert (folder / "notes").read_text() == "keep me"
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root can write to any folder")
 def test_an_unwritable_folder_is_refused(folder):
-    folder.chmod(0o500)
-    with pytest.raises(InputError, match="cannot be written"):
-        serve(folder / "mux")
+    folder.chmod(0o555)
+    user = os.geteuid()
+    # Root can write anywhere, so it stands down for the attempt.
+    os.seteuid(user or NOBODY)
+    try:
+        with pytest.raises(InputError, match="cannot be written"):
+            serve(folder / "mux")
+    finally:
+        os.seteuid(user)
 
 
 def test_a_socket_that_is_being_served_is_left_alone(folder):
