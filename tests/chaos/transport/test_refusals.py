@@ -127,6 +127,10 @@ def test_the_release_decides_the_way_to_instruments(with_phone, ios, offered):
             for name in (DvtProvider.SERVICE_NAME, TUNNEL):
                 reply = await lockdown.service.send_recv_plist({"Request": "StartService", "Service": name})
                 assert reply.get("Error") == (None if name in offered else "InvalidService")
+        if TUNNEL not in offered:
+            with pytest.raises(exceptions.UserspaceTunnelUnavailableError):
+                async with connect(phone, "tunnel"):
+                    pass
         assert bool(await get_tunneld_tunnels(tunneld)) == (ios >= "17")
 
     with_phone(question, ios)
