@@ -217,3 +217,8 @@ class Channel(Generic[Incoming]):
                     f"The {actor} channel lost messages or changed peers after message {self._arrived} "
                     f"of epoch {epoch}."
                 )
+
+
+def dial_one_way(path: str, actor: Actor, epoch: int) -> Channel[None]:
+    """The sending end of a stream of records, on which only credit and the acknowledgement come back."""
+    return Channel(path, listen=False, actor=actor, epoch=epoch, decode=Decoder[None](None))

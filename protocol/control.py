@@ -5,7 +5,7 @@ from perfowl.protocol.device import App, Device
 from perfowl.protocol.events import Diagnostic, IncidentSeen
 from perfowl.protocol.plan import CapturePlan
 from perfowl.protocol.records import ClockMapping, Failure, Limitation, SessionStarted
-from perfowl.protocol.report import Completeness, Snapshot
+from perfowl.protocol.report import Snapshot
 from perfowl.protocol.sources import Actor
 from perfowl.protocol.values import Message, Value
 
@@ -17,6 +17,15 @@ class Stamp(Value, frozen=True):
     device_generation: int
     app_generation: int
     capture_plan_hash: str | None
+
+
+class Birth(Value, frozen=True):
+    """The first and only line from the supervisor on a child's lifeline."""
+
+    actor: Actor
+    epoch: int
+    control_path: str
+    log_path: str
 
 
 class Connect(Message, frozen=True):
@@ -37,6 +46,10 @@ class Prepare(Message, frozen=True):
     plan: CapturePlan
     app: App
     link_path: str
+
+
+class FindProcess(Message, frozen=True):
+    """To dvt: is the app running?"""
 
 
 class ReadClock(Message, frozen=True):
@@ -60,17 +73,34 @@ class Admit(Message, frozen=True):
     address: str
 
 
+class AppProcess(Value, frozen=True):
+    """One life of the app. A pid can be reused, but not together with a start time. A dead one has pid 0."""
+
+    number: int
+    pid: int
+    started_unix_s: float | None
+
+
+class Handover(Message, frozen=True):
+    """What a restarted actor needs to go on from its predecessor. As news, it holds only what has changed."""
+
+    process: AppProcess | None = None
+    known_reports: list[str] | None = None
+
+
 class Start(Message, frozen=True):
     folder: str
     writer_address: str
+    handover: Handover
 
 
 class LaunchApp(Message, frozen=True):
-    pass
+    kill_existing: bool
+    unless_running: bool = False
 
 
 class AttachApp(Message, frozen=True):
-    """To dvt: check that the launched or running process is the app, and follow it."""
+    """To dvt: check that the launched or running process is the app, and follow it from now on."""
 
 
 class Bind(Message, frozen=True):
@@ -79,12 +109,22 @@ class Bind(Message, frozen=True):
     pid: int | None
 
 
-class KeepOriginals(Message, frozen=True):
+class Investigate(Message, frozen=True):
+    """To screenshots and the link: keep the screens around this incident, and look for its report."""
+
     incident: int
 
 
+class Ping(Message, frozen=True):
+    """Answered by any actor whose loop is turning."""
+
+
+class CheckLink(Message, frozen=True):
+    """To the link: does the phone still answer?"""
+
+
 class Stop(Message, frozen=True):
-    """To a source actor: drain, and reply once the writer has confirmed the end."""
+    """To a source actor: drain, and then say `Finished`."""
 
     cutoff_ns: int
 
@@ -108,6 +148,7 @@ Command = (
     Connect
     | FindApp
     | Prepare
+    | FindProcess
     | ReadClock
     | OpenSession
     | Admit
@@ -115,7 +156,9 @@ Command = (
     | LaunchApp
     | AttachApp
     | Bind
-    | KeepOriginals
+    | Investigate
+    | Ping
+    | CheckLink
     | Stop
     | Abandon
     | Dismiss
@@ -145,7 +188,7 @@ class Prepared(Message, frozen=True):
 
 
 class AppRunning(Message, frozen=True):
-    pid: int
+    pid: int | None
     fresh: bool
 
 
@@ -153,7 +196,6 @@ class Sealed(Message, frozen=True):
     session_id: str
     final_sequence: int
     seal_hash: str
-    data_completeness: Completeness
 
 
 Outcome = Done | Rejected | Connected | AppFound | Prepared | ClockMapping | AppRunning | Sealed
@@ -176,7 +218,12 @@ class Checkpointed(Message, frozen=True):
 
 
 class Finished(Message, frozen=True):
-    """From a source actor: it has no more to record, and the writer has confirmed its end."""
+    """From a source actor: it has no more to record, and the writer has confirmed its end.
+
+    A failure here is one that a restart may mend.
+    """
+
+    failure: Failure | None
 
 
-News = Checkpointed | Finished | Snapshot | IncidentSeen | Diagnostic
+News = Checkpointed | Finished | Handover | Snapshot | IncidentSeen | Diagnostic

@@ -12,3 +12,10 @@ class PerfowlError(Exception):
 
 class InputError(PerfowlError):
     """What the user typed or wrote is wrong. Exit status 2."""
+
+
+def innermost(error: BaseException) -> BaseException:
+    """The first failure that nested task groups have wrapped."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error

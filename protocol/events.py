@@ -85,6 +85,14 @@ class SessionSaved(Message, frozen=True):
     data_completeness: Completeness
 
 
+class SessionRecovered(Message, frozen=True):
+    """A session that failed has been rebuilt, as partial, in another folder."""
+
+    session_id: str
+    folder: str
+    recovered_folder: str
+
+
 class ControlRejected(Message, frozen=True):
     """A request was refused before anything was recorded."""
 
@@ -94,8 +102,11 @@ class ControlRejected(Message, frozen=True):
 
 
 class Error(Message, frozen=True):
+    """A session or the whole run has failed. With `continues`, a recovery or a next session follows."""
+
     reason: str
     message: str
+    continues: bool = False
 
 
 Event = (
@@ -113,6 +124,7 @@ Event = (
     | Stopping
     | ReportSealed
     | SessionSaved
+    | SessionRecovered
     | ControlRejected
     | Error
 )

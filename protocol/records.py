@@ -13,6 +13,18 @@ from perfowl.protocol.values import Message, Value
 
 Field = int | float | list[float] | None
 
+# Fields that a source adds to its readings for the analysis.
+PAGE_SIZE = "pageSize"
+EXTERNAL_SUPPLY = "ExternalConnected"
+GAUGE_TIME = "time"
+GAUGE_DELTA = "net.bytes.delta"
+
+# Reasons that one process gives and another acts on.
+UNSUPPORTED_SCHEMA = "unsupported-schema"
+COLUMNS_MISMATCH = "columns-mismatch"
+ROW_ABSENT = "row-absent"
+ATTACHMENT_LOST = "attachment-lost"
+
 
 class PreparationState(StrEnum):
     PENDING = "pending"
@@ -47,11 +59,15 @@ class Failure(Value, frozen=True):
 
 
 class ClockMapping(Message, frozen=True):
-    """The phone's clocks at the middle of one call. `rate` is device time per host time, as measured."""
+    """The phone's clocks at the middle of one call.
+
+    `rate` is device time per host time as measured, to within `rate_error`.
+    """
 
     host_ns: int
     round_trip_ns: int
     rate: float
+    rate_error: float
     ticks: int
     continuous_ticks: int | None
     unix_s: float | None
@@ -68,6 +84,7 @@ class SessionStarted(Message, frozen=True):
     app: App
     labels: dict[str, str]
     planned_ns: int | None
+    previous_session_id: str | None
     clock: ClockMapping
 
 
@@ -86,6 +103,12 @@ class RecordingBegan(Message, frozen=True):
 class StopAccepted(Message, frozen=True):
     host_ns: int
     cause: str
+
+
+class Recovered(Message, frozen=True):
+    """The last record of a session that was rebuilt from an interrupted one. It is a stop, if none came."""
+
+    host_ns: int
 
 
 class ActorEnded(Message, frozen=True):
@@ -145,6 +168,7 @@ class Reading(Message, frozen=True):
 class TraceClock(Message, frozen=True):
     """The signpost stream's own time mapping. It comes before any frame."""
 
+    host_ns: int
     ticks: int
     continuous_ticks: int
     unix_s: float | None
@@ -247,6 +271,7 @@ Record = (
     | Tick
     | RecordingBegan
     | StopAccepted
+    | Recovered
     | ActorEnded
     | HighWater
     | Limitation

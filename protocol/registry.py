@@ -162,7 +162,7 @@ METRICS: tuple[Metric, ...] = (
              "InstantAmperage", "Voltage", rule=Rule.DISCHARGE_POWER, bounds=(0, 1e5),
              peers="PerfDog's Power"),
     _battery("battery.frame_energy", "mJ/frame", "Sd",
-             "battery power, from {} and {}, over the FPS of the last whole second; null at 0 FPS",
+             "battery power, from {} and {}, over the FPS of the next second to end; null at 0 FPS",
              "InstantAmperage", "Voltage", rule=Rule.DISCHARGE_POWER, bounds=(0, 1e5),
              peers="PerfDog's FPower"),
     _battery("battery.system_power", "mW", "B", "{}, which holds on a cable too; not every phone has it",

@@ -83,9 +83,12 @@ class LedgerRow(Value, frozen=True):
 
 
 class Problem(Value, frozen=True):
-    """Something that a source lost or could not do. With `loses_data`, it makes the session partial."""
+    """Something that a source lost or could not do. With `loses_data`, it makes the session partial.
 
-    source: Source
+    One without a source is the whole session's.
+    """
+
+    source: Source | None
     reason: str
     sentence: str
     count: int
@@ -174,6 +177,7 @@ class Report(Value, frozen=True):
     origin: Origin
     data_completeness: Completeness
     problems: list[Problem]
+    previous_session_id: str | None
     started_at: str
     device: Device
     app: App

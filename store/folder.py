@@ -1,8 +1,10 @@
 """Claiming a folder for a new session."""
 
+import fcntl
+import os
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from perfowl.protocol.barriers import WrittenFile
@@ -42,6 +44,30 @@ def check_folder(folder: Path) -> None:
         if not missing and any(folder.iterdir()):
             raise _in_use(folder)
         tempfile.TemporaryFile(dir=missing[0].parent if missing else folder).close()
+
+
+@contextmanager
+def hold_folder(folder: Path) -> Iterator[None]:
+    """Shows that a live process is writing the session. The lock dies with its owner."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        # Some network file systems cannot lock a folder, which is no reason not to record.
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def is_held(folder: Path) -> bool:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    finally:
+        os.close(descriptor)
+    return False
 
 
 def claim_folder(folder: Path, plan: CapturePlan) -> WrittenFile:

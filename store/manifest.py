@@ -2,17 +2,18 @@
 
 import hashlib
 from enum import StrEnum
+from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
 
 from perfowl.protocol.device import Origin
-from perfowl.protocol.records import Failure
+from perfowl.protocol.records import Failure, SessionStarted
 from perfowl.protocol.report import Completeness
 from perfowl.protocol.values import Value
 from perfowl.store import layout
 from perfowl.store.files import pretty_json, publish
-from perfowl.store.seal import Watermarks
+from perfowl.store.seal import Seal, Watermarks
 
 _BLANK_HASH = "0" * 64
 
@@ -46,12 +47,37 @@ class Manifest(Value, frozen=True):
     started_at: str
     capture_plan_hash: str
     recorder_version: str
+    previous_session_id: str | None
     data_completeness: Completeness | None = None
     seal_hash: str | None = None
     watermarks: Watermarks | None = None
     stop: StopTimes | None = None
     failure: Failure | None = None
     manifest_hash: str = _BLANK_HASH
+
+
+def first_manifest(started: SessionStarted) -> Manifest:
+    return Manifest(
+        format_version=layout.FORMAT_VERSION,
+        session_id=started.session_id,
+        state=SessionState.RECORDING,
+        origin=started.device.origin,
+        started_at=started.started_at,
+        capture_plan_hash=started.plan.hash(),
+        recorder_version=version("perfowl"),
+        previous_session_id=started.previous_session_id,
+    )
+
+
+def saved_manifest(first: Manifest, seal: Seal, seal_hash: str, stop: StopTimes | None) -> Manifest:
+    return msgspec.structs.replace(
+        first,
+        state=SessionState.SAVED,
+        data_completeness=seal.data_completeness,
+        seal_hash=seal_hash,
+        watermarks=seal.watermarks,
+        stop=stop,
+    )
 
 
 def publish_manifest(root: Path, manifest: Manifest) -> None:

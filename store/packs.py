@@ -2,7 +2,6 @@
 
 import hashlib
 import tarfile
-import time
 from pathlib import Path
 
 from perfowl.protocol.records import Stored
@@ -15,10 +14,10 @@ class Packs(Segments):
     def __init__(self, root: Path) -> None:
         super().__init__(root, layout.ATTACHMENTS, ".tar")
 
-    def append(self, name: str, content: bytes) -> Stored:
+    def append(self, name: str, content: bytes, unix_s: int) -> Stored:
         pack = self._segment()
         member = tarfile.TarInfo(name)
-        member.size, member.mode, member.mtime = len(content), 0o600, int(time.time())
+        member.size, member.mode, member.mtime = len(content), 0o600, unix_s
         pack.write(member.tobuf(tarfile.USTAR_FORMAT))
         stored = Stored(pack.path, name, pack.tell(), len(content), hashlib.sha256(content).hexdigest())
         pack.write(content)

@@ -1,7 +1,8 @@
 """Reading a session folder. Whatever is returned has been checked against the manifest and the seal."""
 
 import hashlib
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +14,7 @@ from perfowl.protocol.records import Stored
 from perfowl.protocol.report import Report
 from perfowl.store import layout
 from perfowl.store.files import is_inside
+from perfowl.store.folder import is_held
 from perfowl.store.log import read_messages
 from perfowl.store.manifest import Manifest, SessionState, matches_own_hash
 from perfowl.store.seal import Seal
@@ -58,13 +60,21 @@ class _Versioned(msgspec.Struct, rename="camel"):
     manifest_hash: str
 
 
+def not_a_session(root: Path) -> InputError:
+    return InputError(
+        "not-a-session", f"{root} is not a session folder; name the folder that holds {layout.MANIFEST}."
+    )
+
+
+def still_recording(root: Path) -> PerfowlError:
+    return PerfowlError("session-active", f"The session in {root} is still recording; stop it first.")
+
+
 def read_manifest(root: Path) -> Manifest:
     if not (root / layout.MANIFEST).exists():
         if (root / layout.RAW).is_dir():
             raise DamagedError(root, layout.MANIFEST, "is missing")
-        raise InputError(
-            "not-a-session", f"{root} is not a session folder; name the folder that holds {layout.MANIFEST}."
-        )
+        raise not_a_session(root)
     content = _read_whole(root, layout.MANIFEST)
     versioned = _parse(root, layout.MANIFEST, content, _Versioned)
     if not matches_own_hash(versioned.manifest_hash, content):
@@ -84,17 +94,33 @@ def read_seal(root: Path, seal_hash: str | None) -> Seal:
     return _parse(root, layout.SEAL, content, Seal)
 
 
+def not_saved(root: Path, manifest: Manifest) -> PerfowlError:
+    if is_held(root):
+        return still_recording(root)
+    what = f"failed ({manifest.failure.sentence.rstrip('.')})" if manifest.failure else "was interrupted"
+    command = shlex.join(["perfowl", "recover", str(root), "--out", f"{root.absolute()}-recovered"])
+    return PerfowlError(
+        "not-saved", f"The session in {root} {what} and is not saved; rebuild it with `{command}`."
+    )
+
+
+def read_attachment(root: Path, stored: Stored) -> bytes:
+    with _locate(root, stored.pack).open("rb") as pack:
+        pack.seek(stored.offset)
+        content = pack.read(min(stored.size, WHOLE_FILE_LIMIT_BYTES))
+    if hashlib.sha256(content).hexdigest() != stored.sha256:
+        raise DamagedError(root, stored.pack, f"no longer holds {stored.name}")
+    return content
+
+
 class SavedSession:
     def __init__(self, root: Path) -> None:
         self.root = root
         self.manifest = read_manifest(root)
         if self.manifest.state is not SessionState.SAVED:
-            failure = self.manifest.failure
-            why = (
-                f"it failed. {failure.sentence}" if failure else "it is still recording, or was interrupted."
-            )
-            raise PerfowlError("not-saved", f"The session in {root} is not saved: {why}")
+            raise not_saved(root, self.manifest)
         self.seal = read_seal(root, self.manifest.seal_hash)
+        self._checked: set[FileState] = set()
         self._named = {file.path: file for file in self.seal.files}
         if absent := set(layout.SEALED) - self._named.keys():
             raise DamagedError(root, layout.SEAL, f"does not list {min(absent)}")
@@ -118,25 +144,17 @@ class SavedSession:
 
     def check(self, sealed: FileState) -> None:
         """Read a whole file and compare it with what was sealed."""
-        with _locate(self.root, sealed.path).open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
-            self._compare(sealed, file.tell(), digest)
+        if sealed not in self._checked:
+            with _locate(self.root, sealed.path).open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+                self._compare(sealed, file.tell(), digest)
+            self._checked.add(sealed)
 
-    def messages(self, folder: str, on_segment: Callable[[FileState], None] | None = None) -> Iterator[bytes]:
+    def messages(self, folder: str) -> Iterator[bytes]:
         """Every message of the raw or the derived log, in order."""
         for segment in self.segments(folder):
             self.check(segment)
             yield from read_messages(self.root / segment.path)
-            if on_segment:
-                on_segment(segment)
-
-    def attachment(self, stored: Stored) -> bytes:
-        with _locate(self.root, stored.pack).open("rb") as pack:
-            pack.seek(stored.offset)
-            content = pack.read(min(stored.size, WHOLE_FILE_LIMIT_BYTES))
-        if hashlib.sha256(content).hexdigest() != stored.sha256:
-            raise DamagedError(self.root, stored.pack, f"no longer holds {stored.name}")
-        return content
 
     def _compare(self, sealed: FileState, length: int, sha256: str) -> None:
         if length != sealed.length:

@@ -10,6 +10,10 @@ from perfowl.protocol.values import Value
 from perfowl.store import layout
 from perfowl.store.files import check_untouched, pretty_json, publish
 
+# These are the bytes that the live writer committed, or that a recovery rebuilt from such bytes.
+WRITER_SEAL = "writer-seal.v1"
+RECOVERY_SEAL = "recovery-seal.v1"
+
 
 class Checkpoint(Value, frozen=True):
     """`files` are the three indexes and the open segments, each as far as it is durable."""
@@ -54,8 +58,12 @@ def publish_seal(
     report: ReportFinished,
     named: Iterable[WrittenFile],
     indexed: Iterable[WrittenFile],
-) -> FileState:
-    """Seal the writer's files and the report actor's. This looks at each file, and reads none."""
+    integrity_mode: str,
+) -> tuple[Seal, str]:
+    """Seal the writer's files and the report actor's. This looks at each file, and reads none.
+
+    Returns the seal and its hash.
+    """
     watermarks = Watermarks(sequence, report.metrics_watermark, report.report_watermark)
     if watermarks != Watermarks(sequence, sequence, sequence):
         raise SealRefusedError(
@@ -70,11 +78,11 @@ def publish_seal(
     seal = Seal(
         format_version=layout.FORMAT_VERSION,
         session_id=session_id,
-        integrity_mode="writer-seal.v1",
+        integrity_mode=integrity_mode,
         final_sequence=sequence,
         watermarks=watermarks,
         data_completeness=report.data_completeness,
         algorithm_versions=report.algorithm_versions,
         files=[file.state for file in files],
     )
-    return publish(root, layout.SEAL, pretty_json(seal)).state
+    return seal, publish(root, layout.SEAL, pretty_json(seal)).state.sha256

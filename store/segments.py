@@ -41,6 +41,10 @@ class Segments(ABC):
             self._begin(self._open)
         return self._open
 
+    @property
+    def full(self) -> bool:
+        return self._open is not None and self._open.tell() >= SEGMENT_BYTES
+
     def freeze(self, *, final: bool = False) -> Callable[[], list[FileState]]:
         """Fix what a checkpoint covers, and return the slow part, which makes that durable.
 
@@ -48,9 +52,7 @@ class Segments(ABC):
         """
         file = self._open
         self._checkpoints += 1
-        closing = file is not None and (
-            final or file.tell() >= SEGMENT_BYTES or self._checkpoints >= SEGMENT_CHECKPOINTS
-        )
+        closing = file is not None and (final or self.full or self._checkpoints >= SEGMENT_CHECKPOINTS)
         if file is not None:
             self._flush(file, closing=closing)
         if closing:

@@ -1,0 +1,81 @@
+"""pymobiledevice3's exceptions as ours, and the deadline that it never sets itself."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import anyio
+from pymobiledevice3 import exceptions as pmd
+from pymobiledevice3.dtx import DTXNsError, DTXProtocolError
+from pymobiledevice3.dtx.exceptions import DTXNSCodingError
+
+from perfowl.actors.failures import describe
+from perfowl.actors.logs import log_failure
+from perfowl.protocol.errors import PerfowlError, innermost
+from perfowl.protocol.records import Failure
+
+CALL_DEADLINE_S = 10
+
+
+class RefusedError(PerfowlError):
+    """The phone answered a call with an error."""
+
+    def __init__(self, doing: str, error: Exception) -> None:
+        self.number = error.error.code if isinstance(error, DTXNsError) else None
+        cause = (
+            f"{error.error.domain} error {self.number}" if isinstance(error, DTXNsError) else "unknown call"
+        )
+        super().__init__("refused", f"The phone refused {doing} ({cause}).")
+
+
+def connection_lost(doing: str) -> PerfowlError:
+    return PerfowlError(
+        "connection-lost", f"The connection to the phone ended during {doing}; check the cable."
+    )
+
+
+def untrusted() -> PerfowlError:
+    return PerfowlError(
+        "untrusted",
+        "The phone does not trust this computer; unlock it, run `pymobiledevice3 lockdown pair` and tap Trust.",
+    )
+
+
+@contextmanager
+def device_call(doing: str, within_s: float = CALL_DEADLINE_S) -> Iterator[None]:
+    """`doing` is a noun phrase, such as "the launch"."""
+    try:
+        with anyio.fail_after(within_s):
+            yield
+    except TimeoutError as error:
+        raise PerfowlError(
+            "no-answer", f"The phone gave no answer to {doing} in {within_s:g} s; replug or restart it."
+        ) from error
+    except (DTXNsError, pmd.UnrecognizedSelectorError) as error:
+        raise RefusedError(doing, error) from error
+    except pmd.PasswordRequiredError as error:
+        raise PerfowlError(
+            "locked", "The phone is locked; unlock it with its passcode and try again."
+        ) from error
+    except (pmd.NotPairedError, pmd.NotTrustedError, pmd.PairingError) as error:
+        raise untrusted() from error
+    except (
+        OSError,
+        EOFError,
+        pmd.ConnectionTerminatedError,
+        pmd.MuxException,
+        pmd.DeviceNotFoundError,
+        pmd.NoDeviceConnectedError,
+        pmd.NotConnectedError,
+    ) as error:
+        raise connection_lost(doing) from error
+    except (pmd.PyMobileDevice3Exception, DTXProtocolError, DTXNSCodingError) as error:
+        raise PerfowlError(
+            "device-error", f"The phone failed {doing} ({type(error).__name__}); replug or restart it."
+        ) from error
+
+
+def as_failure(error: Exception) -> Failure:
+    """For a source that has failed. What we did not foresee is logged with its place in the code."""
+    if not isinstance(innermost(error), PerfowlError):
+        log_failure(error)
+    return describe(error)

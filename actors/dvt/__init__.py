@@ -1,0 +1,1 @@
+"""The Instruments channels that share one connection. Each module is one channel."""

@@ -1,0 +1,57 @@
+"""`deviceinfo`'s clock, read as mappings to the host's."""
+
+import math
+import time
+
+from perfowl.actors.instruments import Service, integer, number
+from perfowl.protocol.errors import PerfowlError
+from perfowl.protocol.records import ClockMapping
+
+# Crystals differ by less than this, so measuring for longer adds nothing.
+_FINEST_ERROR = 1e-4
+
+
+class DeviceClock:
+    def __init__(self, device_info: Service) -> None:
+        self._device_info = device_info
+        self._baseline: ClockMapping | None = None
+        self._rate, self._rate_error = 1.0, math.inf
+
+    async def read(self) -> ClockMapping:
+        before_ns = time.monotonic_ns()
+        reply = await self._device_info.call("machTimeInfo")
+        round_trip_ns = time.monotonic_ns() - before_ns
+        # Absolute time and the timebase; newer releases add continuous time, Unix time and the zone.
+        items = [*reply, *[None] * 5][:5] if isinstance(reply, list) else [None] * 5
+        ticks, numerator, denominator, continuous_ticks = map(integer, items[:4])
+        if ticks is None or not numerator or not denominator or min(numerator, denominator) < 0:
+            raise PerfowlError("no-clock", "The phone did not tell its clock and timebase; restart it.")
+        host_ns = before_ns + round_trip_ns // 2
+        if baseline := self._baseline:
+            self._measure(
+                baseline, host_ns, round_trip_ns, (ticks - baseline.ticks) * numerator / denominator
+            )
+        mapping = ClockMapping(
+            host_ns=host_ns,
+            round_trip_ns=round_trip_ns,
+            rate=self._rate,
+            rate_error=min(self._rate_error, 1e6),
+            ticks=ticks,
+            continuous_ticks=continuous_ticks,
+            unix_s=number(items[4]),
+            timebase=(numerator, denominator),
+        )
+        if self._baseline is None or 4 * round_trip_ns < self._baseline.round_trip_ns:
+            self._baseline = mapping
+        return mapping
+
+    def _measure(self, baseline: ClockMapping, host_ns: int, round_trip_ns: int, device_ns: float) -> None:
+        elapsed_ns = host_ns - baseline.host_ns
+        rate = device_ns / elapsed_ns
+        # Each reading lies somewhere within its call.
+        error = max(rate * ((baseline.round_trip_ns + round_trip_ns) / 2 / elapsed_ns), rate * _FINEST_ERROR)
+        if rate <= 0 or abs(rate - self._rate) > 2 * (error + self._rate_error):
+            # The phone has slept since the baseline, which says nothing about its pace.
+            self._baseline = None
+        elif error <= self._rate_error:
+            self._rate, self._rate_error = rate, error

@@ -1,0 +1,71 @@
+"""The life of one actor's process, from its lifeline to its last words.
+
+On the lifeline the supervisor sends one `Birth` line. The child answers with a line holding its pid, a
+NUL if it gets SIGTERM, and a `Failure` if it fails. Either side reads the end of it as the other's death.
+"""
+
+import importlib
+import os
+import signal
+import socket
+import sys
+import threading
+from pathlib import Path
+from typing import NoReturn
+
+import anyio
+import msgspec
+
+from perfowl.actors import logs
+from perfowl.actors.failures import describe
+from perfowl.actors.post import serve
+from perfowl.protocol.control import Birth
+from perfowl.protocol.sources import Actor
+
+# pymobiledevice3 runs only on asyncio.
+ACTORS = {
+    Actor.LINK: ("perfowl.actors.link.actor", "asyncio"),
+    Actor.DVT: ("perfowl.actors.dvt.actor", "asyncio"),
+    Actor.ACTIVITY_TRACE: ("perfowl.actors.activity_trace.actor", "asyncio"),
+    Actor.CORE_PROFILE: ("perfowl.actors.core_profile", "asyncio"),
+    Actor.SCREENSHOTS: ("perfowl.actors.screenshots", "asyncio"),
+    Actor.WRITER: ("perfowl.actors.writer", "trio"),
+    Actor.REPORT: ("perfowl.actors.report", "trio"),
+}
+
+
+def _die_with_supervisor(lifeline: socket.socket) -> NoReturn:
+    try:
+        lifeline.recv(1)
+    finally:
+        os._exit(1)
+
+
+def live(descriptor: int) -> NoReturn:
+    lifeline = socket.socket(fileno=descriptor)
+    lifeline.setblocking(True)
+    with lifeline.makefile("rb") as lines:
+        birth = msgspec.json.decode(lines.readline(), type=Birth)
+    lifeline.sendall(b"%d\n" % os.getpid())
+    threading.Thread(target=_die_with_supervisor, args=(lifeline,), daemon=True).start()
+    signal.signal(signal.SIGTERM, lambda *_: lifeline.sendall(b"\0"))
+
+    def fail(error: BaseException) -> NoReturn:
+        """At once: unwinding could block on a dead peer, and a failed actor must write nothing more."""
+        try:
+            lifeline.sendall(msgspec.json.encode(describe(error)))
+            logs.log_failure(error)
+        finally:
+            os._exit(1)
+
+    try:
+        logs.open_log(Path(birth.log_path))
+        module, backend = ACTORS[birth.actor]
+        anyio.run(serve, birth, importlib.import_module(module).create, fail, backend=backend)
+    except BaseException as error:
+        fail(error)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    live(int(sys.argv[1]))

@@ -1,0 +1,174 @@
+"""The single point of order. Numbers each record, logs it, forwards it, and publishes checkpoints and the seal.
+
+Nothing here is retried. Any failure ends the process, which poisons the session and leaves its files as
+they are.
+"""
+
+import math
+import time
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from perfowl.actors.logs import move_log
+from perfowl.actors.post import Post, unknown_command
+from perfowl.protocol.barriers import Barrier, BarrierPassed, ReportFinished
+from perfowl.protocol.channel import Channel, ChannelEnded, ChannelError
+from perfowl.protocol.codec import Decoder
+from perfowl.protocol.control import (
+    Admit,
+    Checkpointed,
+    Command,
+    Dismiss,
+    OpenSession,
+    Outcome,
+    Sealed,
+    SealSession,
+)
+from perfowl.protocol.records import ActorEnded, Failure, Record
+from perfowl.protocol.sources import Actor
+from perfowl.store.journal import Journal
+from perfowl.store.seal import WRITER_SEAL
+
+CHECKPOINT_S = 1.0
+CHECKPOINT_BYTES = 4 << 20
+CHECKPOINT_SPACING_S = 0.25
+# What a dead actor had sent is still in the socket. This long without any of it means that there is no more.
+_STRAGGLER_S = 0.05
+
+_decode_record: Decoder[Record] = Decoder(Record)
+_decode_answer: Decoder[BarrierPassed | ReportFinished] = Decoder(BarrierPassed | ReportFinished)
+
+
+class _Inlet:
+    def __init__(self, admit: Admit) -> None:
+        self.actor, self.epoch = admit.actor, admit.epoch
+        self.channel = Channel(
+            admit.address, listen=True, actor=self.actor, epoch=self.epoch, decode=_decode_record
+        )
+        self.drained = trio.Event()
+        self.dismissed = trio.Event()
+        self.failure: Failure | None = None
+        self._waiting = trio.CancelScope()
+        self._greeted = False
+
+    def dismiss(self, failure: Failure) -> None:
+        self.failure = failure
+        self._waiting.deadline = trio.current_time() + _STRAGGLER_S
+        self.dismissed.set()
+
+    async def next(self) -> Record | None:
+        """None when a dismissed actor has no more."""
+        with trio.move_on_after(_STRAGGLER_S if self.failure else math.inf) as self._waiting:
+            if not self._greeted:
+                await self.channel.greet()
+                self._greeted = True
+            return await self.channel.receive()
+        return None
+
+
+class Writer:
+    def __init__(self, post: Post) -> None:
+        self._post = post
+        self._inlets: dict[Actor, _Inlet] = {}
+        self._ordering = trio.Lock()
+        self._checkpointing = trio.Lock()
+        self._due = trio.Event()
+
+    async def handle(self, command: Command) -> Outcome | None:
+        match command:
+            case OpenSession():
+                await self._open(command)
+            case Admit():
+                inlet = self._inlets[command.actor] = _Inlet(command)
+                self._post.start_soon(partial(self._take_records, inlet))
+            case Dismiss():
+                if inlet_to_close := self._inlets.get(command.actor):
+                    inlet_to_close.dismiss(command.failure)
+                    await inlet_to_close.drained.wait()
+            case SealSession():
+                return await self._seal()
+            case _:
+                raise unknown_command(command)
+        return None
+
+    async def _open(self, command: OpenSession) -> None:
+        self._root = Path(command.folder)
+        move_log(self._root, Actor.WRITER, self._post.epoch)
+        self._journal = Journal(self._root, command.started, command.plan_file)
+        self._report = Channel(
+            command.report_address,
+            listen=False,
+            actor=Actor.WRITER,
+            epoch=self._post.epoch,
+            decode=_decode_answer,
+        )
+        await self._report.greet()
+        await self._append(Actor.WRITER, self._post.epoch, 0, command.started)
+        await self._checkpoint()
+        self._post.start_soon(self._keep_checkpoints)
+
+    async def _take_records(self, inlet: _Inlet) -> None:
+        with inlet.channel:
+            try:
+                while (record := await inlet.next()) is not None:
+                    await self._append(inlet.actor, inlet.epoch, inlet.channel.received, record)
+                failure = inlet.failure
+            except ChannelEnded:
+                failure = None
+            await self._append(Actor.WRITER, inlet.epoch, 0, ActorEnded(inlet.actor, failure))
+            inlet.drained.set()
+            # Closing now could lose the acknowledgement of the end.
+            await inlet.dismissed.wait()
+
+    async def _append(self, actor: Actor, epoch: int, source_sequence: int, record: Record) -> None:
+        async with self._ordering:
+            _, entry = self._journal.append(actor, epoch, source_sequence, time.monotonic_ns(), record)
+            if self._journal.unsynced_bytes >= CHECKPOINT_BYTES:
+                self._due.set()
+            await self._report.send_encoded(entry)
+
+    async def _keep_checkpoints(self) -> None:
+        began = trio.current_time()
+        while True:
+            await trio.sleep_until(began + CHECKPOINT_SPACING_S)
+            with trio.move_on_at(began + CHECKPOINT_S):
+                await self._due.wait()
+            began = trio.current_time()
+            if self._journal.unsynced_bytes:
+                await self._checkpoint()
+
+    async def _checkpoint(self) -> None:
+        async with self._checkpointing:
+            async with self._ordering:
+                sequence, make_durable, self._due = (
+                    self._journal.sequence,
+                    self._journal.freeze(),
+                    trio.Event(),
+                )
+                await self._report.send(Barrier(sequence, final=False))
+            files = await trio.to_thread.run_sync(make_durable)
+            passed = await self._report.receive()
+            if not isinstance(passed, BarrierPassed) or passed.sequence != sequence:
+                raise ChannelError(f"The report actor did not pass the barrier at record {sequence}.")
+            await trio.to_thread.run_sync(self._journal.checkpoint, sequence, files + passed.files)
+        self._post.tell_soon(Checkpointed(sequence))
+
+    async def _seal(self) -> Sealed:
+        for inlet in self._inlets.values():
+            await inlet.drained.wait()
+        # Neither is released: nothing may follow the seal.
+        await self._checkpointing.acquire()
+        await self._ordering.acquire()
+        await self._report.send(Barrier(self._journal.sequence, final=True))
+        self._journal.close()
+        report = await self._report.receive()
+        if not isinstance(report, ReportFinished):
+            raise ChannelError("The report actor answered the last barrier without a report.")
+        seal, seal_hash = self._journal.seal(report, WRITER_SEAL)
+        return Sealed(seal.session_id, seal.final_sequence, seal_hash)
+
+
+def create(post: Post) -> Writer:
+    return Writer(post)

@@ -1,0 +1,159 @@
+"""Commits frames. A window is the part of a run in which one process of the app is in front."""
+
+from bisect import bisect_right
+
+import numpy as np
+
+from perfowl.analysis.books import Books
+from perfowl.analysis.clock import Clock
+from perfowl.analysis.context import Context, Span
+from perfowl.analysis.display.chain import NOT_FOREGROUND, Link, Rows, judge
+from perfowl.analysis.display.runs import Run, Runs
+from perfowl.analysis.display.seconds import FPS, Trailing
+from perfowl.analysis.readings import Provenance, Sample
+from perfowl.analysis.statistics.janks import JankJudge
+from perfowl.analysis.statistics.moments import Tally
+from perfowl.analysis.summary import FRAME_TIME
+from perfowl.protocol.derived import FrameSeries
+from perfowl.protocol.frames import FRAME_QUALITIES, JUDGED_FRAME
+from perfowl.protocol.plan import CapturePlan
+from perfowl.protocol.records import AppState
+from perfowl.protocol.report import MetricValue
+from perfowl.protocol.sources import Source
+
+_GRAPHICS_FPS_CAP = 60
+_KEPT_SECONDS = 3600
+
+
+class _Window:
+    def __init__(self, start: int, span: Span, clock: Clock, provenance: Provenance) -> None:
+        self.start = start
+        self.span = span
+        self.provenance = provenance
+        self.janks = JankJudge(clock.timebase)
+        self.trailing = Trailing(clock)
+        self.has_frames = False
+        self.seconds = 0
+
+
+class Display:
+    def __init__(self, plan: CapturePlan, clock: Clock, context: Context, books: Books) -> None:
+        self._requested = [metric.id for metric in plan.metrics(Source.DISPLAY)]
+        self._clock = clock
+        self._context = context
+        self._books = books
+        self._window: _Window | None = None
+        self._provenance = Provenance(0, 0)
+        # The end and the frame count of each recent whole second.
+        self._seconds: list[tuple[int, int]] = []
+        self.runs = Runs(clock)
+        self.cursor = 0
+        # The FPS series as the graphics service would give it.
+        self.capped_fps = Tally()
+
+    def first_fps(self, after: int, until: int) -> int | None:
+        """The FPS of the first committed second that ends between two times."""
+        first = bisect_right(self._seconds, after, key=lambda second: second[0])
+        return next((fps for end, fps in self._seconds[first : first + 1] if end <= until), None)
+
+    def advance(self) -> None:
+        queue, horizon = self.runs.queue, self._context.horizon
+        while queue and queue[0].start < horizon:
+            run = queue[0]
+            self.cursor = max(self.cursor, run.start)
+            while self.cursor < min(horizon, run.complete):
+                span, span_end = self._context.span_at(self.cursor)
+                self._pass(run, span, min(horizon, run.complete, span_end))
+            if not run.ended or run.complete >= horizon:
+                return
+            self._close_window()
+            if run.loss:
+                self._books.ledger.problem(Source.DISPLAY, run.loss)
+            queue.popleft()
+
+    def finish(self) -> None:
+        self._close_window()
+        runs = self.runs
+        if not runs.proven:
+            reason = "only-other-displays" if runs.chain.other_display_frames else "no-frames-seen"
+        else:
+            reason = "not-foreground" if not self._books.ledger.display_windows.count else "too-few-frames"
+        for metric_id in self._requested:
+            track = self._books.ledger.tracks[metric_id]
+            if not track.sample_count and not track.nulls:
+                track.miss(reason)
+
+    def _pass(self, run: Run, span: Span, until: int) -> None:
+        if self._window and self._window.span != span:
+            self._close_window()
+        windows = self._books.ledger.display_windows
+        if self._window is None and span.state is AppState.FOREGROUND:
+            self._window = _Window(self.cursor, span, self._clock, self._provenance._replace(epoch=run.epoch))
+            windows.extend(self.cursor, run.epoch)
+        for settled, self._provenance in run.take(until):
+            self._commit_frames(settled.copy())
+        if window := self._window:
+            windows.extend(until, run.epoch)
+            if self._requested:
+                self._books.summary.frames.add_covered(until - self.cursor)
+            self._commit_seconds(window, until)
+        self.cursor = until
+
+    def _commit_frames(self, rows: Rows) -> None:
+        books, track = self._books, self._books.ledger.tracks[FRAME_TIME]
+        chains = []
+        if window := self._window:
+            chains = judge(rows, window.janks, first_in_window=not window.has_frames)
+            window.has_frames, window.provenance = True, self._provenance
+            window.trailing.add(rows)
+            if self._requested:
+                books.summary.frames.add_refresh(rows["refresh_ticks"][rows["link"] != Link.REVERSED])
+        else:
+            rows["quality"], rows["interval_ticks"] = NOT_FOREGROUND, 0
+        if FRAME_TIME not in self._requested:
+            return
+        for chain in chains:
+            books.summary.add_intervals(chain)
+            track.count(len(chain), self._provenance)
+        for code, count in enumerate(np.bincount(rows["quality"]).tolist()):
+            if code and count:
+                track.miss(FRAME_QUALITIES[code], count)
+        packed = np.zeros(len(rows), JUDGED_FRAME)
+        for name in JUDGED_FRAME.names or ():
+            packed[name] = rows[name]
+        books.emit(FrameSeries(self._clock.seconds(int(rows["position"][0])), packed.tobytes()))
+
+    def _commit_seconds(self, window: _Window, until: int) -> None:
+        continues, counts = window.seconds > 0, []
+        begin = window.start + self._clock.ticks(window.seconds)
+        while (end := window.start + self._clock.ticks(window.seconds + 1)) <= until:
+            values, reasons = window.trailing.second(begin, end)
+            fps = values[FPS]
+            assert isinstance(fps, int)
+            counts.append(fps)
+            self.capped_fps.add(min(fps, _GRAPHICS_FPS_CAP))
+            self._seconds.append((end, fps))
+            self._commit_values(window, end, values, reasons)
+            window.seconds, begin = window.seconds + 1, end
+        if counts:
+            window.trailing.forget_before(begin)
+            if FPS in self._requested:
+                self._books.summary.frames.add_seconds(np.array(counts, np.int64), continues)
+        if len(self._seconds) > 2 * _KEPT_SECONDS:
+            del self._seconds[:_KEPT_SECONDS]
+
+    def _commit_values(
+        self, window: _Window, time: int, values: dict[str, MetricValue], reasons: dict[str, str]
+    ) -> None:
+        wanted = {metric_id: values[metric_id] for metric_id in self._requested if metric_id in values}
+        why = {metric_id: reasons[metric_id] for metric_id in wanted if metric_id in reasons}
+        self._books.commit(Source.DISPLAY, time, Sample(wanted, why, window.provenance))
+
+    def _close_window(self) -> None:
+        if window := self._window:
+            begin = window.start + self._clock.ticks(window.seconds)
+            # The last, partial second has no FPS, but what happened in it still counts.
+            if begin < self.cursor:
+                self._commit_values(window, self.cursor, window.trailing.counts(begin, self.cursor), {})
+            self._books.ledger.display_windows.close()
+        self._window = None

@@ -1,0 +1,1 @@
+"""How events and reports look in a terminal or a pipe."""

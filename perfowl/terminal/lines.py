@@ -1,0 +1,75 @@
+"""Events as sentences, and the few metrics that stand for a snapshot."""
+
+from typing import NamedTuple
+
+from perfowl.protocol import events
+from perfowl.protocol.device import App, Device, Origin
+from perfowl.protocol.registry import BY_ID
+from perfowl.protocol.report import Snapshot
+from perfowl.terminal.text import clock, figure, printable, quantity
+
+
+class Gauge(NamedTuple):
+    label: str
+    metric_id: str
+
+    def text(self, value: float) -> str:
+        return figure(value) if self.label == "FPS" else quantity(value, BY_ID[self.metric_id].unit)
+
+
+GAUGES = (
+    Gauge("FPS", "ios.foreground.fps"),
+    Gauge("Frame P95", "ios.frame.time.p95"),
+    Gauge("App CPU", "ios.process.cpu.per_core"),
+    Gauge("Total CPU", "ios.device.cpu.total"),
+    Gauge("Memory", "ios.process.memory.footprint"),
+    Gauge("GPU", "ios.gpu.device_utilization"),
+    Gauge("Received", "ios.process.network.recv_rate"),
+    Gauge("Power", "ios.battery.system_power"),
+)
+
+
+def subject(app: App, device: Device) -> str:
+    name = " ".join(part for part in (app.name, app.version, f"({app.bundle_id})") if part)
+    virtual = "a virtual " if device.origin is Origin.VIRTUAL else ""
+    return printable(f"{name} on {virtual}{device.model or 'iPhone'}, iOS {device.ios}")
+
+
+def status_line(snapshot: Snapshot, elapsed_s: float) -> str:
+    parts = [clock(elapsed_s)]
+    for gauge in GAUGES[:5]:
+        if latest := snapshot.metrics.get(gauge.metric_id):
+            value = latest.value
+            parts.append(
+                f"{gauge.label} {gauge.text(value) if isinstance(value, int | float) else f'- ({latest.reason})'}"
+            )
+    return "  ".join(parts)
+
+
+def sentence(event: events.Event) -> str | None:
+    """None for the events that only a program needs."""
+    match event:
+        case events.AppReady():
+            limits = "".join(f" {limit.source}: {limit.failure.sentence}" for limit in event.limitations)
+            text = f"Ready: {subject(event.app, event.device)}.{limits}"
+        case events.LaunchAcknowledged():
+            text = f"Launched the app, pid {event.pid}."
+        case events.Recording(planned_s=planned_s):
+            text = f"Recording for {clock(planned_s)}." if planned_s else "Recording until Ctrl-C or SIGTERM."
+        case events.ActorStarted() if event.epoch > 1:
+            text = f"Restarted {event.name}."
+        case events.IncidentSeen():
+            text = f"Incident {event.number} at {clock(event.time_s)}: {event.incident_kind}, {event.reason}."
+        case events.Diagnostic():
+            text = event.message
+        case events.Error() if event.continues:
+            text = event.message
+        case events.Stopping():
+            text = f"Stopping ({event.cause})."
+        case events.SessionSaved():
+            text = f"Saved, {event.data_completeness}: {event.folder}"
+        case events.SessionRecovered():
+            text = f"Recovered, partial: {event.recovered_folder}"
+        case _:
+            return None
+    return printable(text)

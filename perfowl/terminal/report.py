@@ -1,0 +1,215 @@
+"""A saved report for the eye: what went wrong first, then the headline figures."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from perfowl.protocol.device import Origin
+from perfowl.protocol.report import CheckStatus, Completeness, Launch, Report, Statistic
+from perfowl.terminal.lines import subject
+from perfowl.terminal.output import open_console
+from perfowl.terminal.text import clock, figure, printable, quantity, size
+
+_HEADLINES = {
+    "Frame rate": {
+        "mean": "fps.avg",
+        "min": "fps.min",
+        "1% low": "fps.one_percent_low",
+        "display": "display.refresh_rate",
+    },
+    "Frame time": {
+        "median": "frame.time.p50",
+        "P95": "frame.time.p95",
+        "P99": "frame.time.p99",
+        "max": "frame.time.max",
+    },
+    "Janks": {
+        "tiny": "frame.tiny_jank",
+        "jank": "frame.jank",
+        "big": "frame.big_jank",
+        "stutter": "frame.stutter",
+    },
+    "CPU": {"app": "cpu.app.avg", "app max": "ios.process.cpu.per_core.max", "phone": "cpu.total.avg"},
+    "Memory": {"mean": "memory.avg", "peak": "memory.peak"},
+    "GPU": {"mean": "ios.gpu.device_utilization.mean", "max": "ios.gpu.device_utilization.max"},
+    "Network": {"mean": "network.kb_per_s"},
+    "Power": {
+        "battery": "power.avg",
+        "system": "power.system.avg",
+        "max temp": "ios.battery.temperature.max",
+    },
+}
+_WATERFALL_WIDTH = 32
+_SHOWN_INCIDENTS = 10
+
+
+def print_report(report: Report, *, everything: bool = False) -> None:
+    console = open_console()
+    for line in _header(report):
+        console.print(line, soft_wrap=True)
+    sections = {
+        "Problems": _problems(report),
+        f"Incidents ({report.incident_count})": _incidents(report, everything),
+        "Summary": _headlines(report),
+        f"Launch ({report.launch.mode})": _launch(report.launch),
+        "Coverage": _coverage(report),
+        "Self-check": _self_check(report, everything),
+        "Every statistic": _statistics(report) if everything else None,
+    }
+    for title, body in sections.items():
+        if body is not None:
+            console.print(Text(f"\n{title}", "bold"))
+            console.print(Padding(body, (0, 0, 0, 2), expand=False))
+
+
+def _grid() -> Table:
+    return Table.grid(padding=(0, 2))
+
+
+def _header(report: Report) -> Iterator[Text]:
+    yield Text(subject(report.app, report.device), "bold")
+    complete, timeline = report.data_completeness is Completeness.COMPLETE, report.timeline
+    recorded_s = (timeline.cutoff_s or 0) - (timeline.attached_s or 0)
+    began = f"{report.started_at[:10]} {report.started_at[11:19]} UTC"
+    state = (report.data_completeness.value, "green" if complete else "bold yellow")
+    yield Text.assemble(f"{began}, recorded for {clock(round(recorded_s))}, ", state)
+    if report.origin is Origin.VIRTUAL:
+        yield Text("These figures were played by a virtual iPhone, not measured on a real one.", "magenta")
+    if report.previous_session_id:
+        yield Text(f"This goes on from session {printable(report.previous_session_id)}.")
+    if report.labels:
+        yield Text(printable(", ".join(f"{key}={value}" for key, value in report.labels.items())))
+
+
+def _problems(report: Report) -> RenderableType | None:
+    grid = _grid()
+    for problem in report.problems:
+        times = f" ({problem.count} times)" if problem.count > 1 else ""
+        style = "yellow" if problem.loses_data else None
+        grid.add_row(
+            problem.source or "session", problem.reason, printable(problem.sentence) + times, style=style
+        )
+    return grid if report.problems else None
+
+
+def _incidents(report: Report, everything: bool) -> RenderableType | None:
+    grid = _grid()
+    shown = report.incidents if everything else report.incidents[:_SHOWN_INCIDENTS]
+    for incident in shown:
+        facts = [printable(incident.reason), f"pid {incident.pid}" if incident.pid else None]
+        if incident.last_footprint_bytes:
+            facts.append(f"footprint {size(incident.last_footprint_bytes)}")
+        if stored := incident.report_file:
+            facts.append(f"report {stored.name} in {stored.pack}")
+        kind = Text(incident.kind, "dim" if incident.kind == "killed" else "bold red")
+        grid.add_row(clock(incident.time_s), kind, ", ".join(fact for fact in facts if fact))
+    if more := report.incident_count - len(shown):
+        grid.add_row("", "", Text(f"and {more} more", "dim"))
+    return grid if shown else None
+
+
+def _value(statistic: Statistic) -> Text:
+    if statistic.value is None:
+        return Text(statistic.reason or "", "dim")
+    return Text(quantity(statistic.value, statistic.unit), "bold")
+
+
+def _headlines(report: Report) -> RenderableType | None:
+    grid = _grid()
+    for title, names in _HEADLINES.items():
+        statistics = {label: report.summary[name] for label, name in names.items()}
+        if all(statistic.reason == "not-requested" for statistic in statistics.values()):
+            continue
+        if title == "Network" and report.network_scope:
+            statistics = {"app" if report.network_scope == "process" else "phone": statistics["mean"]}
+        cells = [Text.assemble(f"{label} ", _value(statistic)) for label, statistic in statistics.items()]
+        reasons = {statistic.reason for statistic in statistics.values()}
+        grid.add_row(
+            title,
+            *([Text(reasons.pop() or "", "dim")] if len(reasons) == 1 and None not in reasons else cells),
+        )
+    return grid if grid.rows else None
+
+
+def _launch(launch: Launch) -> RenderableType | None:
+    phases = [*launch.phases, launch.total]
+    spans = [span for phase in phases for span in phase.spans_s]
+    if not spans:
+        return (
+            None
+            if launch.total.reason == "not-requested"
+            else Text(f"No phases: {launch.total.reason}", "dim")
+        )
+    begin, end = min(span[0] for span in spans), max(span[1] for span in spans)
+    scale = _WATERFALL_WIDTH / ((end - begin) or 1)
+    grid = _grid()
+    grid.add_column()
+    grid.add_column(justify="right")
+    for phase in phases:
+        cells = [" "] * _WATERFALL_WIDTH
+        for span_begin, span_end in phase.spans_s:
+            first = min(int((span_begin - begin) * scale), _WATERFALL_WIDTH - 1)
+            if (width := round((span_end - span_begin) * scale)) > 0:
+                cells[first : first + width] = "█" * width
+            elif cells[first] == " ":
+                cells[first] = "▏"
+        length = "-" if phase.duration_ms is None else f"{phase.duration_ms:,.2f} ms"
+        picture = Text(phase.reason, "dim") if phase.reason else Text("".join(cells).rstrip(), "cyan")
+        grid.add_row(
+            phase.name.replace("_", " "), length, picture, style="bold" if phase is launch.total else None
+        )
+    return grid
+
+
+def _coverage(report: Report) -> RenderableType:
+    lines = [f"Metrics: {report.headline}."]
+    empty = defaultdict(list)
+    for row in report.coverage:
+        if row.requested and not row.sample_count:
+            empty[row.reason].append(row.metric_id)
+    for reason, metric_ids in empty.items():
+        more = f" and {len(metric_ids) - 3} more" if len(metric_ids) > 3 else ""
+        lines.append(f"No value ({reason}): {', '.join(metric_ids[:3])}{more}.")
+    if (shots := report.screenshots).taken or shots.missing:
+        missing = f", {shots.missing} missing" if shots.missing else ""
+        lines.append(
+            f"Screenshots: {shots.taken} taken, {shots.stored} stored ({size(shots.stored_bytes)}){missing}."
+        )
+    return Text("\n".join(lines))
+
+
+def _self_check(report: Report, everything: bool) -> RenderableType:
+    statuses = [check.status for check in report.self_check]
+    counts = [
+        f"{statuses.count(status)} {status.replace('-', ' ')}" for status in CheckStatus if status in statuses
+    ]
+    grid, checks = _grid(), _grid()
+    grid.add_row(", ".join(counts) + ".")
+    for check in report.self_check:
+        failed = check.status is CheckStatus.FAILED
+        if failed or everything:
+            value = "-" if check.value is None else figure(check.value)
+            style = "yellow" if failed else None
+            checks.add_row(
+                f"{check.level} {check.id}", check.status, value, f"Expected: {check.sentence}", style=style
+            )
+    if checks.rows:
+        grid.add_row(checks)
+    return grid
+
+
+def _statistics(report: Report) -> RenderableType:
+    grid = _grid()
+    grid.add_column()
+    for _ in range(3):
+        grid.add_column(justify="right")
+    grid.add_row("", "value", "samples", "covered", style="dim")
+    for name, statistic in report.summary.items():
+        grid.add_row(
+            name, _value(statistic), f"{statistic.sample_count:,}", f"{statistic.covered_seconds:,.1f} s"
+        )
+    return grid

@@ -1,0 +1,94 @@
+"""The supervisor's side of the template process, which makes the actors."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import trio
+
+from perfowl.protocol.scratch import make_socket_folder
+
+# System frameworks on macOS do not survive a fork.
+FORKS = sys.platform == "linux"
+_EXIT_S = 1
+
+
+class Spawner:
+    def __init__(self, folder: Path, environment: Mapping[str, str], *, fork: bool) -> None:
+        self.folder = folder
+        self._fork = fork
+        # Whatever a library leaves in its temporary folder goes with ours. numpy's threads would only idle.
+        self._environment = {**os.environ, **environment, "TMPDIR": str(folder), "OPENBLAS_NUM_THREADS": "1"}
+        self._template: trio.Process | None = None
+        self._line: socket.socket | None = None
+        self._starting = trio.Lock()
+
+    async def new_lifeline(self) -> trio.SocketStream:
+        """The other end goes to a new child. Only this process holds ours, so its death closes it."""
+        async with self._starting:
+            if self._line is None or self._template is None or self._template.poll() is not None:
+                self._line = await self._start_template()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            try:
+                socket.send_fds(self._line, [b"+"], [theirs.fileno()])
+            except OSError:
+                # The template has just died. The caller finds this lifeline closed, as if the child had.
+                self._line.close()
+                self._line = None
+        return trio.SocketStream(trio.socket.from_stdlib_socket(ours))
+
+    def last_complaint(self) -> str:
+        """What a child said that died before it could open a log."""
+        lines = (self.folder / "template.log").read_text(errors="replace").strip().splitlines()
+        return lines[-1] if lines else "it was killed"
+
+    async def _start_template(self) -> socket.socket:
+        if self._line:
+            self._line.close()
+        ours, theirs = socket.socketpair()
+        method = "fork" if self._fork else "spawn"
+        with theirs, (self.folder / "template.log").open("ab") as log:
+            self._template = await trio.lowlevel.open_process(
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "perfowl.actors.template",
+                    str(theirs.fileno()),
+                    self.folder,
+                    method,
+                ],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[theirs.fileno()],
+                env=self._environment,
+                start_new_session=True,
+            )
+        return ours
+
+    async def aclose(self) -> None:
+        if self._line:
+            self._line.close()
+        if self._template:
+            with trio.move_on_after(_EXIT_S, shield=True):
+                await self._template.wait()
+            self._template.kill()
+            with trio.CancelScope(shield=True):
+                await self._template.wait()
+
+
+@asynccontextmanager
+async def open_spawner(environment: Mapping[str, str], *, fork: bool = FORKS) -> AsyncIterator[Spawner]:
+    spawner = Spawner(make_socket_folder("perfowl-"), environment, fork=fork)
+    try:
+        yield spawner
+    finally:
+        await spawner.aclose()
+        shutil.rmtree(spawner.folder, ignore_errors=True)
