@@ -1,16 +1,35 @@
 """The raw and derived logs: CBOR messages in zstd-compressed MCAP segments."""
 
-from collections.abc import Iterator
+import io
+import struct
+import zlib
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import IO, cast
 
-from mcap.records import Message
-from mcap.stream_reader import StreamReader
-from mcap.writer import IndexType, Writer
+import zstandard
+from mcap.data_stream import ReadDataStream
+from mcap.exceptions import McapError
+from mcap.opcode import Opcode
+from mcap.records import Chunk
+from mcap.writer import MCAP0_MAGIC, IndexType, Writer
 
 from perfowl.protocol.channel import MESSAGE_LIMIT_BYTES
 from perfowl.store.files import AppendFile
 from perfowl.store.segments import Segments
+
+# The writer ends a chunk with the message that takes it past 1 MiB.
+CHUNK_LIMIT_BYTES = 2 * MESSAGE_LIMIT_BYTES
+
+_RECORD_HEAD = struct.Struct("<BQ")
+# A message's channel, number and two times.
+_MESSAGE_HEAD_BYTES = 22
+_IN_FILE = frozenset(Opcode) - {Opcode.MESSAGE}
+_IN_CHUNK = frozenset((Opcode.SCHEMA, Opcode.CHANNEL, Opcode.MESSAGE))
+
+
+class LogError(Exception):
+    """A segment cannot be read beyond this point. The text goes on from the file's name."""
 
 
 class Log(Segments):
@@ -23,6 +42,8 @@ class Log(Segments):
         if topic not in self._channels:
             self._channels[topic] = self._writer.register_channel(topic, "cbor", schema_id=0)
         self._appended += 1
+        # MCAP's time is unsigned and serves only other tools; the message holds the exact one.
+        time_ns = min(max(time_ns, 0), 2**64 - 1)
         self._writer.add_message(self._channels[topic], time_ns, message, time_ns, self._appended % 2**32)
 
     def _begin(self, file: AppendFile) -> None:
@@ -38,7 +59,43 @@ class Log(Segments):
 
 
 def read_messages(segment: Path) -> Iterator[bytes]:
-    """The messages of one segment, in the order written. MCAP's own readers sort by time instead."""
+    """The messages of one segment, in the order written, and then `LogError` if it is damaged or unfinished.
+
+    MCAP's own readers allocate whatever a length inside a record claims, and take a checksum of 0 as a pass.
+    """
     with segment.open("rb") as file:
-        reader = StreamReader(file, validate_crcs=True, record_size_limit=2 * MESSAGE_LIMIT_BYTES)
-        yield from (record.data for record in reader.records if isinstance(record, Message))
+        if file.read(len(MCAP0_MAGIC)) != MCAP0_MAGIC:
+            raise LogError("is not an MCAP file")
+        for opcode, body in _records(file, _IN_FILE):
+            if opcode == Opcode.CHUNK:
+                records = _records(io.BytesIO(_unpack(body)), _IN_CHUNK)
+                yield from (data[_MESSAGE_HEAD_BYTES:] for kind, data in records if kind == Opcode.MESSAGE)
+            elif opcode == Opcode.FOOTER and file.read(len(MCAP0_MAGIC) + 1) == MCAP0_MAGIC:
+                return
+    raise LogError("does not end as an MCAP file does")
+
+
+def _records(stream: IO[bytes], expected: Container[int]) -> Iterator[tuple[int, bytes]]:
+    while head := stream.read(_RECORD_HEAD.size):
+        if len(head) < _RECORD_HEAD.size:
+            raise LogError("is cut short")
+        opcode, length = _RECORD_HEAD.unpack(head)
+        if opcode not in expected or not 0 < length <= CHUNK_LIMIT_BYTES:
+            raise LogError(f"has a record that Perfowl never writes, of type {opcode} and {length} bytes")
+        if len(body := stream.read(length)) < length:
+            raise LogError("is cut short")
+        yield opcode, body
+
+
+def _unpack(body: bytes) -> bytes:
+    try:
+        chunk = Chunk.read(ReadDataStream(io.BytesIO(body)))
+        # zstd allocates the size that the frame states, whatever maximum it is given.
+        if not 0 < zstandard.frame_content_size(chunk.data) == chunk.uncompressed_size <= CHUNK_LIMIT_BYTES:
+            raise LogError(f"has a chunk whose size is misstated or over {CHUNK_LIMIT_BYTES >> 20} MiB")
+        records = zstandard.decompress(chunk.data)
+    except (McapError, struct.error, OverflowError, UnicodeDecodeError, zstandard.ZstdError) as error:
+        raise LogError("has a chunk that cannot be unpacked") from error
+    if zlib.crc32(records) != chunk.uncompressed_crc:
+        raise LogError("has a chunk that fails its checksum")
+    return records

@@ -1,6 +1,7 @@
 """Reading a session folder. Whatever is returned has been checked against the manifest and the seal."""
 
 import hashlib
+import io
 import shlex
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,7 +16,7 @@ from perfowl.protocol.report import Report
 from perfowl.store import layout
 from perfowl.store.files import is_inside
 from perfowl.store.folder import is_held
-from perfowl.store.log import read_messages
+from perfowl.store.log import LogError, read_messages
 from perfowl.store.manifest import Manifest, SessionState, matches_own_hash
 from perfowl.store.seal import Seal
 
@@ -23,6 +24,8 @@ T = TypeVar("T")
 
 # The largest of these files, a report with every list full, is about 4 MiB.
 WHOLE_FILE_LIMIT_BYTES = 64 << 20
+# The longest name that a file system takes. A session's own paths have under 30 characters.
+_PATH_LIMIT_BYTES = 255
 
 
 class DamagedError(PerfowlError):
@@ -34,6 +37,8 @@ class DamagedError(PerfowlError):
 
 
 def _locate(root: Path, path: str) -> Path:
+    if len(path.encode()) > _PATH_LIMIT_BYTES:
+        raise DamagedError(root, f"{path[:40]}...", "is too long a name for a file of the session")
     if not is_inside(root, path):
         raise DamagedError(root, path, "is a link or lies outside the session")
     if not (root / path).is_file():
@@ -106,6 +111,8 @@ def not_saved(root: Path, manifest: Manifest) -> PerfowlError:
 
 def read_attachment(root: Path, stored: Stored) -> bytes:
     with _locate(root, stored.pack).open("rb") as pack:
+        if not 0 <= stored.offset <= stored.offset + stored.size <= pack.seek(0, io.SEEK_END):
+            raise DamagedError(root, stored.pack, f"no longer holds {stored.name}")
         pack.seek(stored.offset)
         content = pack.read(min(stored.size, WHOLE_FILE_LIMIT_BYTES))
     if hashlib.sha256(content).hexdigest() != stored.sha256:
@@ -136,7 +143,7 @@ class SavedSession:
 
     def segments(self, folder: str) -> list[FileState]:
         index = f"{folder}/{layout.INDEX}"
-        return [_parse(self.root, index, line, FileState) for line in self.read(index).splitlines()]
+        return [_parse(self.root, index, line, FileState) for line in io.BytesIO(self.read(index))]
 
     def sealed_files(self) -> list[FileState]:
         folders = (layout.RAW, layout.DERIVED, layout.ATTACHMENTS)
@@ -154,7 +161,10 @@ class SavedSession:
         """Every message of the raw or the derived log, in order."""
         for segment in self.segments(folder):
             self.check(segment)
-            yield from read_messages(self.root / segment.path)
+            try:
+                yield from read_messages(self.root / segment.path)
+            except LogError as error:
+                raise DamagedError(self.root, segment.path, str(error)) from error
 
     def _compare(self, sealed: FileState, length: int, sha256: str) -> None:
         if length != sealed.length:

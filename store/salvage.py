@@ -2,15 +2,16 @@
 
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from perfowl.protocol.codec import Decoder
+from perfowl.protocol.codec import CodecError, Decoder
 from perfowl.protocol.records import Entry
 from perfowl.store import layout
 from perfowl.store.files import is_inside
-from perfowl.store.log import read_messages
+from perfowl.store.log import LogError, read_messages
 from perfowl.store.seal import Checkpoint
 
 decode_entry: Decoder[Entry] = Decoder(Entry)
@@ -44,10 +45,5 @@ def intact_entries(root: Path) -> Iterator[Entry]:
 
 
 def _until_damage(segment: Path) -> Iterator[Entry]:
-    try:
+    with suppress(LogError, CodecError):
         yield from map(decode_entry, read_messages(segment))
-    except OSError:
-        raise
-    except Exception:
-        # MCAP's reader has no one error for damage: it raises its own, struct's, zstd's and Unicode's.
-        return
