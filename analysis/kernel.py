@@ -6,6 +6,8 @@ import struct
 import numpy as np
 from numpy.typing import NDArray
 
+from perfowl.protocol.errors import PerfowlError
+
 # `debug_id` is class (8 bits), subclass (8), code (14) and function (2). Ticks are mach absolute time.
 RECORD = np.dtype(
     [
@@ -49,8 +51,11 @@ _ARGUMENT_BYTES = np.dtype({"names": ["arguments"], "formats": ["V32"], "offsets
 _NO_ARGUMENTS = np.zeros((), "V32")
 
 
-class KernelError(Exception):
+class KernelError(PerfowlError):
     """The kernel trace is malformed or beyond a limit."""
+
+    def __init__(self, sentence: str) -> None:
+        super().__init__("bad-stream", sentence)
 
 
 def view_records(records: bytes) -> NDArray[np.void]:

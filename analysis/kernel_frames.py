@@ -13,4 +13,5 @@ def frame_ticks(records: bytes) -> NDArray[np.int64]:
     """The mach absolute time of each frame event in these whole records, in their order."""
     view = view_records(records)
     ticks: NDArray[np.int64] = view["ticks"][view["debug_id"] == SWAP_ID].astype(np.int64)
-    return ticks
+    # No clock reaches 2**63, so such a record is damaged and dates no frame.
+    return ticks[ticks >= 0]

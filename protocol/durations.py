@@ -7,6 +7,7 @@ from perfowl.protocol.errors import InputError
 
 SECOND_NS = 1_000_000_000
 LONGEST_NS = 366 * 86_400 * SECOND_NS
+LONGEST_TEXT = 100
 
 _UNIT_NS = {
     spelling: nanoseconds
@@ -26,6 +27,11 @@ _CLOCK = re.compile(r"([0-9]{1,4}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]{1,9})?)")
 
 def parse_duration_ns(text: str) -> int:
     """Read `90s`, `1.5h`, `1h30m`, `2 min` or `1:30:00`. A bare number is seconds."""
+    if len(text) > LONGEST_TEXT:
+        raise InputError(
+            "bad-duration",
+            f"A length of time has at most {LONGEST_TEXT} characters, not {len(text)}; write it like 90s or 1h30m.",
+        )
     typed = text.strip().lower()
     if re.fullmatch(_NUMBER, typed):
         parts = [(typed, "s")]

@@ -18,6 +18,8 @@ LATE_CATEGORY = "IOMFBServer.Stalls"
 
 # os_log keeps 48 arguments, and each may have a literal before it.
 MAX_MESSAGE_ITEMS = 128
+# 14 KiB. Arguments that are named only after that are missed, which is a schema error.
+_FORMAT_WORDS = 8192
 
 _SIGNPOST_TABLE = "os-signpost"
 _TIMED_TABLES = (_SIGNPOST_TABLE, "os-log")
@@ -129,7 +131,8 @@ def _frame_labels(run: Run, items: tuple[int, ...]) -> tuple[str, str, str | Non
     name, subsystem, category = map(run.program.text, items[:3])
     if name not in (LIFETIME, UPDATE) or subsystem != SUBSYSTEM or category not in (CATEGORY, LATE_CATEGORY):
         return None
-    return name, run.program.text(items[3]) or "", run.program.text(items[4]), category == LATE_CATEGORY
+    format_string = run.program.text(items[3], _FORMAT_WORDS) or ""
+    return name, format_string, run.program.text(items[4]), category == LATE_CATEGORY
 
 
 def _arguments(run: Run, messages: Indices) -> list[list[Number]]:

@@ -27,6 +27,11 @@ MAX_COLUMNS = 255
 # Resets and table definitions each end a run. A preamble has five of them in about 300 words.
 MIN_WORDS_PER_RUN = 32
 SPARE_RUNS = 256
+# A definition counts as one more run for this many columns, and for this many words carried past it.
+_COLUMNS_PER_RUN = 16
+_HELD_WORDS_PER_RUN = 4096
+# A text is sent once and copied for a word or two, so only its start is read. No name that we seek is near this.
+NAME_WORDS = 128
 
 _SLOT_BITS = MAX_DEPTH.bit_length()
 _IMPOSSIBLE = MAX_DEPTH + 1
@@ -63,13 +68,13 @@ class Program(msgspec.Struct, frozen=True):
         short = self.lasts.take(items) - self.lasts.take(items - 1) <= w.NUMBER_WORDS
         return short & self.are_pushes(items)
 
-    def text(self, item: int) -> str | None:
-        """The text of a push; None for any other item."""
+    def text(self, item: int, most_words: int = NAME_WORDS) -> str | None:
+        """The text in the first words of a push; None for any other item."""
         operation = self.operations.item(item)
         if operation < w.PUSH:
             return None
         first, last = self.lasts[item - 1 : item + 1].tolist()
-        return w.read_text(self.words[first + 1 : last + 1], operation - w.PUSH)
+        return w.read_text(self.words[first + 1 : min(last, first + most_words) + 1], operation - w.PUSH)
 
     def operands(self, instructions: Indices) -> Indices:
         """The number pushed just before each instruction: a slot, a depth or a count of items."""
@@ -212,9 +217,8 @@ class StackMachine:
             operations = np.minimum(words.take(lasts), w.PUSH)
             codes = operations & w.CODE
             stops = ((codes == w.RESET) | (codes == w.DEFINE_TABLE)).nonzero()[0] + 1
-            self._spare_runs = min(self._spare_runs, SPARE_RUNS) + len(words) / MIN_WORDS_PER_RUN - len(stops)
-            if self._spare_runs < 0:
-                raise StreamError("The signpost stream holds little but resets and table definitions.")
+            self._spare_runs = min(self._spare_runs, SPARE_RUNS) + len(words) / MIN_WORDS_PER_RUN
+            self._spend_runs(len(stops))
             start = first_word = 0
             for stop in [*stops.tolist(), len(lasts)]:
                 if stop > start:
@@ -222,6 +226,11 @@ class StackMachine:
                     part = slice(start, stop)
                     yield self._run(words[first_word:end_word], lasts[part], first_word, operations[part])
                     start, first_word = stop, end_word
+
+    def _spend_runs(self, count: int) -> None:
+        self._spare_runs -= count
+        if self._spare_runs < 0:
+            raise StreamError("The signpost stream holds little but resets and table definitions.")
 
     def _run(self, words: Words, lasts: Indices, first_word: int, operations: Words) -> Run:
         held = self._held
@@ -280,6 +289,7 @@ class StackMachine:
         name, size = run.program.text(items.item(0)), run.sizes(items[1:])
         if name is None or not 0 < size.item() <= MAX_COLUMNS:
             raise StreamError(f"A table in the signpost stream needs a name and 1 to {MAX_COLUMNS} columns.")
+        self._spend_runs(size.item() // _COLUMNS_PER_RUN + len(self._held.words) // _HELD_WORDS_PER_RUN)
         columns = run.originals(run.members(items[1:], size)).tolist()
         self._effects[w.END_ROW | number] = (-len(columns), 0)
         table = Table(name, tuple(run.program.text(column) or "" for column in columns))

@@ -23,13 +23,19 @@ _RESOURCE = {
 }
 _WATCHDOG_CODE = 0x8BADF00D
 _REASON_LENGTH = 300
+# A list or a table takes 3 bytes in the file and over 60 in memory. A real one has about 100 in the file.
+MAX_CONTAINERS = 500_000
+# The header and one process's entry are under 1 KiB each.
+MAX_JETSAM_KEPT_BYTES = 1 << 20
 
 
 class UnreadableError(Exception):
-    """The phone may still be writing it."""
+    """It is malformed or beyond a limit. The phone may still be writing it."""
 
 
 def _json_object(text: str) -> dict[str, Any]:
+    if text.count("[") + text.count("{") > MAX_CONTAINERS:
+        raise UnreadableError
     try:
         # Apple leaves raw line breaks inside strings.
         found = json.loads(text, strict=False)
@@ -78,9 +84,12 @@ def read_report(content: bytes, app: App, host_ns: int) -> CrashReport | None:
         if own is None:
             return None
         pages, page_size = integer(own.get("rpages")), integer(_table(report, "memoryStatus").get("pageSize"))
-        footprint_bytes = pages * page_size if pages and page_size and pages * page_size < 2**63 else None
+        if pages and page_size and 0 < pages < 2**63 // page_size:
+            footprint_bytes = pages * page_size
         kept = {"date": report.get("date"), "memoryStatus": {"pageSize": page_size}, "processes": [own]}
-        content = f"{header_line}\n{json.dumps(kept, indent=2)}\n".encode()
+        content = f"{header_line}\n{json.dumps(kept)}\n".encode()
+        if len(content) > MAX_JETSAM_KEPT_BYTES:
+            raise UnreadableError
         kind, pid, reason, when = (
             IncidentKind.JETSAM,
             integer(own.get("pid")),
