@@ -5,10 +5,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from perfowl.commands.status import Status
+from perfowl.protocol.errors import InputError
+
 if TYPE_CHECKING:
     from perfowl.chaos.runner import VirtualPhone
 
 app = typer.Typer(help="A virtual iPhone, and fault campaigns against it.", no_args_is_help=True)
+
+Jobs = Annotated[int, typer.Option(metavar="N", min=1, max=64, help="Sessions to run at once.")]
+Keep = Annotated[
+    Path, typer.Option(metavar="DIR", file_okay=False, help="Where the files of each failure are kept.")
+]
+_KEEP = Path("perfowl-chaos")
 
 
 @app.command()
@@ -40,3 +49,55 @@ def device(
             print(f"  --tunneld {phone.tunneld}", flush=True)
 
     serve_phone(played, socket, truth_path=truth, tunneld=tunneld, on_ready=announce)
+
+
+@app.command()
+def run(
+    seed: Annotated[int | None, typer.Option(metavar="N", min=0, help="Else a random one.")] = None,
+    rounds: Annotated[int, typer.Option(metavar="N", min=1, max=100_000, help="Sessions to break.")] = 20,
+    only: Annotated[
+        list[int] | None, typer.Option("--round", metavar="N", min=1, help="Just this round. Repeatable.")
+    ] = None,
+    jobs: Jobs = 2,
+    keep: Keep = _KEEP,
+) -> None:
+    """Record real sessions under random faults, and check the invariants after each."""
+    import secrets
+
+    from perfowl.chaos.campaign.rounds import campaign
+    from perfowl.chaos.campaign.tally import Tally
+
+    seed, tally = secrets.randbelow(1_000_000) if seed is None else seed, Tally()
+    tally.say(f"Seed {seed}")
+    with tally.until_interrupted():
+        tally.run("Rounds", campaign(seed, only or range(1, rounds + 1), keep), jobs)
+    tally.summarise(f"rounds of seed {seed}")
+    raise typer.Exit(Status.OK if tally.passed else Status.FAILED)
+
+
+@app.command()
+def sweep(
+    every: Annotated[int, typer.Option(metavar="N", min=1, help="Take only every Nth point.")] = 1,
+    errors: Annotated[bool, typer.Option(help="Also error returns, which take a session each.")] = True,
+    point: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Just this error return, as a failure names it.")
+    ] = None,
+    jobs: Jobs = 2,
+    keep: Keep = _KEEP,
+) -> None:
+    """Fail at every write, sync and rename: by a crash, a power cut and an error."""
+    from perfowl.chaos.campaign.sweep import Sweep
+    from perfowl.chaos.campaign.tally import Tally
+
+    swept, tally = Sweep(keep), Tally()
+    with tally.until_interrupted():
+        tally.run("Tracing", [swept.trace], 1)
+        error_returns = swept.error_returns(every, point)
+        if not error_returns:
+            raise InputError("no-such-point", f"No call is named {point!r}; copy the name from a failure.")
+        if point is None:
+            tally.run("Crashes and power cuts", swept.endings(every), 1)
+        if errors:
+            tally.run("Error returns", error_returns, jobs)
+    tally.summarise("cases")
+    raise typer.Exit(Status.OK if tally.passed else Status.FAILED)

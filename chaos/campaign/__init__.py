@@ -1,0 +1,1 @@
+"""Fault campaigns: real sessions against a virtual iPhone, broken on purpose and then audited."""
