@@ -170,7 +170,7 @@ class PhaseTimer:
             self._leave_callback(phase, ticks)
         elif phase is Phase.SCENE_CREATION and start is not None:
             self._close_gap(ticks)
-            if self._running_callbacks:
+            if self._running_callbacks or (self._gaps and ticks < self._gaps[-1][1]):
                 self._fail(phase, Reason.UNPAIRED_CALLBACK)
         if start is None:
             self._fail(phase, Reason.EVENTS_LOST if self._lost else Reason.NOT_SEEN)
@@ -191,7 +191,9 @@ class PhaseTimer:
         start, self._gap_start = self._gap_start, None
         if start is None or self._is_settled(Phase.SCENE_CREATION):
             return
-        if ticks < start:
+        # Times that run backwards would count a stretch twice, or one from before the phase.
+        earliest = self._gaps[-1][1] if self._gaps else self._starts[Phase.SCENE_CREATION]
+        if not earliest <= start <= ticks:
             self._fail(Phase.SCENE_CREATION, Reason.UNPAIRED_CALLBACK)
         elif len(self._gaps) == MAX_SCENE_SPANS:
             self._fail(Phase.SCENE_CREATION, Reason.EVENTS_LOST)

@@ -7,11 +7,12 @@ from perfowl.actors.activity_trace.frames import FrameDecoder, StreamError
 from perfowl.actors.activity_trace.stack import NAME_WORDS, StackMachine
 from perfowl.actors.link.ips import MAX_CONTAINERS, UnreadableError, read_report
 from perfowl.analysis.kernel_frames import SWAP_ID, frame_ticks
+from perfowl.analysis.launch import LaunchDecoder, Phase, Reason
 from perfowl.protocol.codec import ITEM_LIMIT, CodecError, Decoder, encode
 from perfowl.protocol.durations import parse_duration_ns
 from perfowl.protocol.errors import InputError
 from perfowl.protocol.records import KernelRecords, Record, Tick
-from tests.analysis.kernel_records import record
+from tests.analysis.kernel_records import launch, record
 from tests.fuzz.runner import replay
 from tests.fuzz.targets.crash_reports import APP, report
 from tests.fuzz.targets.signposts import redefinitions, relabelled_rows
@@ -30,11 +31,23 @@ def test_only_the_start_of_a_long_column_name_is_read():
 
 
 def test_rows_that_copy_long_labels_stay_within_the_caps(tmp_path):
-    assert replay("signposts", [relabelled_rows(8000, 16_000)], tmp_path).outcomes == {"taken": 1}
+    assert replay("signposts", [relabelled_rows(40_000, 150_000)], tmp_path).outcomes == {"taken": 1}
 
 
 def test_a_swap_with_an_impossible_time_is_not_a_frame_before_boot():
     assert frame_ticks(record(2**63, SWAP_ID) + record(5, SWAP_ID)).tolist() == [5]
+
+
+def test_callbacks_whose_times_run_backwards_do_not_lengthen_scene_creation():
+    records, decoder = launch(500), LaunchDecoder()
+    for name, ticks in (("connect", 299), ("connect-end", 310)):
+        records[name] = (ticks - 200).to_bytes(8, "little") + records[name][8:]
+    # With the callback before it unfinished, no open gap shows that the time has gone back.
+    records["did-end"], records["connect"] = records["connect"], records["did-end"]
+    decoder.bind(500)
+    decoder.feed(b"".join(records.values()))
+    scene = decoder.phases()[Phase.SCENE_CREATION]
+    assert (scene.ticks, scene.reason) == (None, Reason.UNPAIRED_CALLBACK)
 
 
 def jetsam(states):

@@ -4,7 +4,7 @@ import functools
 import struct
 
 from perfowl.actors.activity_trace.frames import FrameDecoder, StreamError
-from tests.actors.activity_trace.reference import SHAPES, TABLES, Encoder, steady_frames
+from tests.actors.activity_trace.reference import SHAPES, TABLES, Copy, Encoder, steady_frames
 from tests.fuzz.mutation import EDGES, damage_bytes, pieces
 
 REFUSALS = (StreamError,)
@@ -36,11 +36,14 @@ def redefinitions(count, *, columns=1, name_bytes=8, held_values=0):
     return head + encoder.take() * count
 
 
-def relabelled_rows(count, text_bytes):
+def relabelled_rows(count, text_words):
     """Frame rows that each send their name anew, and copy one of many long texts as their subsystem."""
     encoder = Encoder()
-    texts = [encoder.share(f"{number}".ljust(text_bytes, "x")) for number in range(40)]
-    head = encoder.take()
+    head, texts = encoder.take(), []
+    for number in range(40):
+        head += b"\x55\x95" * text_words + bytes((number, 0xD5))
+        encoder.depth += 1
+        texts.append(Copy(encoder.depth))
     for text in texts:
         encoder.row("os-signpost", {"name": "FrameUpdate", "subsystem": text, "category": text})
     return head + encoder.take() * (count // len(texts))
@@ -70,7 +73,7 @@ def generate(rng):
         columns, name_bytes = rng.choice((1, 255)), rng.choice((8, 4000))
         return redefinitions(3000, columns=columns, name_bytes=name_bytes, held_values=rng.choice((0, 12)))
     if kind < 0.003:
-        return relabelled_rows(8000, rng.choice((8, 8000)))
+        return relabelled_rows(8000, rng.choice((8, 150_000)))
     if kind < 0.2:
         return _odd_frames(rng)
     if kind < 0.6:
