@@ -55,9 +55,11 @@ def copy_with(recorded_session, tmp_path):
 
 @pytest.fixture
 def copy_with_entry(copy_with, messages):
-    def copy(wanted, edit):
+    """Changes the first tick's entry: a short session on a busy machine may lack any other kind."""
+
+    def copy(**changes):
         entries = list(map(cbor2.loads, messages))
-        edit(next(entry for entry in entries if wanted(entry["record"])))
+        next(entry for entry in entries if entry["record"]["kind"] == "tick").update(changes)
         return copy_with(RAW, segment(chunk(message_records(map(cbor2.dumps, entries)))))
 
     return copy
@@ -92,18 +94,15 @@ def test_an_index_that_names_an_impossibly_long_path_is_damage(copy_with):
     "change", [{"offset": -1}, {"offset": 2**64 - 1}, {"size": -2}, {"pack": "x" * 5000}]
 )
 def test_an_attachment_in_an_impossible_place_costs_only_itself(change, copy_with_entry, tmp_path):
-    root = copy_with_entry(
-        lambda record: record.get("stored"), lambda e: e["record"]["stored"].update(change)
-    )
+    stored = {"pack": layout.PLAN, "name": "a.jpg", "offset": 0, "size": 1, "sha256": ""} | change
+    root = copy_with_entry(record={"kind": "screenshot", "hostNs": 0, "stored": stored})
     assert recover(root, tmp_path / "rebuilt").lost_attachments == 1
 
 
 def test_a_record_received_before_the_session_began_is_recovered(copy_with_entry, messages, tmp_path):
-    root = copy_with_entry(lambda record: record["kind"] == "tick", lambda entry: entry.update(receivedNs=0))
-    assert recover(root, tmp_path / "rebuilt").record_count == len(messages)
+    assert recover(copy_with_entry(receivedNs=0), tmp_path / "rebuilt").record_count == len(messages)
 
 
 def test_part_of_a_kernel_record_is_a_clear_error(copy_with_entry):
-    root = copy_with_entry(lambda r: r["kind"] == "kernel_records", lambda e: e["record"].update(packed=b"x"))
-    with pytest.raises(PerfowlError):
-        verify(root)
+    with pytest.raises(PerfowlError, match="kernel records"):
+        verify(copy_with_entry(record={"kind": "kernel_records", "packed": b"x"}))

@@ -14,7 +14,7 @@ def generate(rng):
     entries = [cbor2.loads(message) for message in logs[sessions.RAW]]
     # Every kind is as likely as any other, except that the first record has many more fields.
     kinds = sorted({entry["record"]["kind"] for entry in entries})
-    kind = rng.choice(kinds + ["session_started", "screenshot", "reading"] * 3)
+    kind = rng.choice(kinds + ["session_started"] * 5)
     entry = rng.choice([entry for entry in entries if entry["record"]["kind"] == kind])
     part = entry if rng.random() < 0.15 else entry["record"]
     part.update(damage_tree(rng, part, keep_types=True))

@@ -49,7 +49,7 @@ def generate(rng):
         cut = rng.randrange(len(logs[path]))
         good, bad = (sessions.message_records(part) for part in (logs[path][:cut], logs[path][cut:]))
         content = sessions.segment(sessions.chunk(good), _bad_chunk(rng, bad))
-    elif kind < 0.8 and ".json" in path:
+    elif kind < 0.8 and ".json" in path and files[path]:
         content = json.dumps(damage_tree(rng, json.loads(files[path]))).encode()
     else:
         content = damage_bytes(rng, files[path])
