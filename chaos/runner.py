@@ -14,8 +14,8 @@ from typing import Any
 import msgspec
 
 from perfowl.chaos.scenario import Scenario
-from perfowl.chaos.transport.socket_file import path_fault
 from perfowl.protocol.errors import PerfowlError
+from perfowl.protocol.scratch import make_socket_folder
 
 SOCKET_NAME = "usbmuxd"
 
@@ -65,7 +65,7 @@ def virtual_phone(
     """
     with contextlib.ExitStack() as cleanup:
         try:
-            folder = _make_scratch_folder()
+            folder = make_socket_folder(_FOLDER_PREFIX)
             cleanup.callback(shutil.rmtree, folder, ignore_errors=True)
             complaints = cleanup.enter_context(tempfile.TemporaryFile("w+", errors="replace", dir=folder))
             process = subprocess.Popen(
@@ -91,13 +91,6 @@ def virtual_phone(
         if not ready:
             last_line = complaint.strip().rpartition("\n")[2]
             raise _start_failure(last_line or f"its process ended with status {process.returncode}")
-
-
-def _make_scratch_folder() -> Path:
-    """Owner-only, and under /tmp if the usual temporary folder's name would not do for a socket."""
-    usual = Path(tempfile.gettempdir())
-    unfit = path_fault(usual / f"{_FOLDER_PREFIX}12345678" / SOCKET_NAME)
-    return Path(tempfile.mkdtemp(prefix=_FOLDER_PREFIX, dir="/tmp" if unfit else usual))
 
 
 def _hand_over(process: subprocess.Popen[bytes], folder: Path, orders: tuple[Scenario, bool, bool]) -> bytes:

@@ -5,42 +5,36 @@ import hashlib
 import re
 import struct
 import tomllib
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta
 
+from perfowl.chaos.scenario_faults import Fault as Fault
+from perfowl.chaos.scenario_faults import FaultKind as FaultKind
+from perfowl.chaos.scenario_values import (
+    Amount,
+    Callback,
+    Count,
+    CpuPercent,
+    Hertz,
+    Megabytes,
+    Milliseconds,
+    Name,
+    Signed,
+    Table,
+    Ticks,
+    TimebasePart,
+    Word,
+)
+from perfowl.chaos.scenario_values import Duration as Duration
 from perfowl.protocol.durations import SECOND_NS, parse_duration_ns
 from perfowl.protocol.errors import InputError
 
 BUILT_IN = Path(__file__).with_name("scenarios")
 LARGEST_FILE_BYTES = 16 << 20
 LARGEST_CAPTURE_BYTES = 24 << 20
-
-Name = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f/]+\Z", max_length=200)]
-Word = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9.,_-]*\Z", max_length=200)]
-Amount = Annotated[float, Meta(ge=0, le=1_000_000)]
-Signed = Annotated[float, Meta(ge=-1_000_000, le=1_000_000)]
-CpuPercent = Annotated[float, Meta(ge=0, le=6400)]
-Count = Annotated[int, Meta(ge=0, le=10_000)]
-Hertz = Annotated[float, Meta(ge=10, le=1000)]
-Milliseconds = Annotated[float, Meta(ge=0.01, le=3_600_000)]
-Megabytes = Annotated[float, Meta(ge=0, le=100)]
-Ticks = Annotated[int, Meta(ge=10**10, le=2**56)]
-TimebasePart = Annotated[int, Meta(ge=1, le=2**32 - 1)]
-Callback = Literal["will_finish_launching", "scene_will_connect", "scene_will_enter_foreground"]
-
-
-class Duration(int):
-    """Nanoseconds, written in the file as seconds or like `1m30s`."""
-
-
-class Table(
-    msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename=lambda name: name.removesuffix("_ns")
-):
-    """A TOML table. A duration's key is its field's name without `_ns`."""
 
 
 class Device(Table, frozen=True):
@@ -129,89 +123,6 @@ class Screenshots(Table, frozen=True):
     size_mb: Megabytes = 0.0
     delay_ns: Duration = Duration(SECOND_NS // 20)
     changes: bool = True
-
-
-class FaultKind(StrEnum):
-    """Each kind's name, the keys that it takes beside `at` and `duration`, and its variants."""
-
-    keys: list[str]
-    variants: list[str]
-
-    def __new__(cls, name: str, keys: str = "", variants: str = "") -> Self:
-        kind = str.__new__(cls, name)
-        kind._value_, kind.keys, kind.variants = name, keys.split(), variants.split()
-        return kind
-
-    UNPLUG = "unplug"
-    BACKGROUND = "background", "suspend_after"
-    APP_CRASH = "app-crash", "pid report report_after signal"
-    APP_JETSAM = "app-jetsam", "pid report report_after"
-    APP_WATCHDOG = "app-watchdog", "pid report report_after"
-    APP_EXIT = "app-exit", "pid exit_code"
-    RESOURCE_REPORT = "resource-report", "report_after", "wakeups cpu disk-writes"
-    OTHER_JETSAM = "other-jetsam", "report_after"
-    MEMORY_WARNING = "memory-warning", "", "app system"
-    MEMORY_CLIMB = "memory-climb", "mb"
-    CPU_SPIKE = "cpu-spike", "percent"
-    THERMAL = "thermal", "level"
-    STILL_SCREEN = "still-screen"
-    JANK = "jank"
-    SECOND_DISPLAY = "second-display", "refresh_hz"
-    GRAPHICS_CLAMP = "graphics-clamp", "refresh_hz"
-    DUPLICATE_FRAMES = "duplicate-frames"
-    SIGNPOST_LOSS = "signpost-loss"
-    SIGNPOST_SCHEMA = "signpost-schema", "", "missing-field not-integer"
-    KERNEL_LOSS = "kernel-loss"
-    KPERF_BUSY = "kperf-busy", "count"
-    LAUNCH_REFUSED = "launch-refused", "count"
-    TAP_NO_END = "tap-no-end", "", "all activity-trace core-profile sysmontap"
-    EXTERNAL_POWER = "external-power"
-    BATTERY_TEMPERATURE_ZERO = "battery-temperature-zero"
-    BATTERY_UNSIGNED_WRAP = "battery-unsigned-wrap"
-    BATTERY_MISSING = "battery-missing"
-    MISSING_ROW = "missing-row"
-    COLUMN_ORDER = "column-order", "", "labelled mislabelled"
-    NUMBER_TYPES = "number-types", "", "float negative"
-    ENERGY_EMPTY = "energy-empty", "", "reply keys"
-    ENERGY_IDLE = "energy-idle"
-    NETWORK_STUCK = "network-stuck", "", "frozen zero missing-pid other-pid nil"
-    NETWORK_MIXED_EVENTS = "network-mixed-events"
-    UNKNOWN_FIELDS = "unknown-fields"
-    UNKNOWN_SELECTOR = "unknown-selector", "selector"
-    NOTIFICATION_BURST = "notification-burst", "count"
-    SLOW_SCREENSHOT = "slow-screenshot", "delay size_mb"
-
-
-class Fault(Table, frozen=True):
-    kind: FaultKind
-    at_ns: Duration | None = None
-    duration_ns: Duration | None = None
-    variant: str = ""
-    suspend_after_ns: Duration | None = None
-    pid: Literal["new", "same", "reused"] = "new"
-    report: bool = True
-    report_after_ns: Duration = Duration(SECOND_NS)
-    signal: Literal[4, 5, 6, 10, 11] = 11
-    exit_code: Annotated[int, Meta(ge=0, le=255)] = 0
-    mb: Signed = 100.0
-    percent: CpuPercent = 350.0
-    level: Annotated[int, Meta(ge=0, le=3)] = 2
-    refresh_hz: Hertz = 120.0
-    count: Count | None = None
-    selector: Name = "systemInformation"
-    delay_ns: Duration = Duration(2 * SECOND_NS)
-    size_mb: Megabytes = 3.0
-
-    def __post_init__(self) -> None:
-        if self.variant and self.variant not in self.kind.variants:
-            choices = ", ".join(self.kind.variants) or "none"
-            raise ValueError(f"{self.kind} has no variant {self.variant!r} (it has {choices})")
-        if not self.variant and self.kind.variants:
-            msgspec.structs.force_setattr(self, "variant", self.kind.variants[0])
-        allowed = ["kind", "at", "duration", "variant", *self.kind.keys]
-        for field in msgspec.structs.fields(self):
-            if field.encode_name not in allowed and getattr(self, field.name) != field.default:
-                raise ValueError(f"`{field.encode_name}` means nothing for {self.kind}")
 
 
 class Replay(Table, frozen=True):

@@ -56,9 +56,7 @@ class ActivityTrace(Tap[Config]):
         self._frames: dict[str, list[Frame]] = {}
         if signposts:
             server = phone.processes.system["backboardd"]
-            self._shape = FrameSignposts(
-                self._writer, scenario.ios_version, server, self.clock.continuous_offset
-            )
+            self._shape = FrameSignposts(self._writer, scenario.ios_version, server, self.clock.continuous)
             self.running.callback(phone.display.watch(self._write_frames))
             for feed in (phone.fault_began, phone.fault_ended):
                 self.running.callback(feed.listen(self._flush_around_loss))
@@ -93,6 +91,9 @@ class ActivityTrace(Tap[Config]):
             self.flush()
 
     def _write_frames(self, frames: list[Frame]) -> None:
+        if self.withholds_rows():
+            self._frames.setdefault("frames-withheld", []).extend(frames)
+            return
         if self.conditions.get(FaultKind.SIGNPOST_LOSS):
             self._frames.setdefault("frames-lost", []).extend(frames)
             return
@@ -108,9 +109,11 @@ class ActivityTrace(Tap[Config]):
     def _write_foreign(self, until_ticks: int) -> None:
         clock, rate = self.clock, self.phone.scenario.signposts.foreign_per_second
         due = math.floor(clock.seconds(until_ticks - self._start_ticks) * rate)
+        if self._foreign_count < due and self.withholds_rows():
+            self._foreign_count = due
         while self._foreign_count < due:
             count = self._foreign_count = self._foreign_count + 1
-            ticks = self._start_ticks + clock.continuous_offset + int(count / rate * clock.ticks_per_second)
+            ticks = clock.continuous(self._start_ticks + int(count / rate * clock.ticks_per_second))
             site, event = self._foreign[count % len(self._foreign)]
             arguments = FOREIGN_TEXTS[count // len(self._foreign) % len(FOREIGN_TEXTS)], count, count / 8
             # Each comes from a new thread, which deepens the stack towards the next reset.
@@ -138,10 +141,16 @@ class ActivityTrace(Tap[Config]):
     def _note_truth(self, batches: dict[str, list[Frame]]) -> None:
         if not self.phone.truth.enabled:
             return
-        offset = self.clock.continuous_offset
+        continuous = self.clock.continuous
         for kind, frames in batches.items():
             rows = [
-                (f.display, f.present_ticks + offset, f.previous_ticks + offset, f.refresh_ticks, f.late)
+                (
+                    f.display,
+                    continuous(f.present_ticks),
+                    continuous(f.previous_ticks),
+                    f.refresh_ticks,
+                    f.late,
+                )
                 for f in frames
             ]
             self.note(kind, frames=rows)

@@ -10,7 +10,7 @@ import msgspec
 from perfowl.chaos.instruments.archive import archive, error, unarchive
 from perfowl.chaos.instruments.connection import Connection
 from perfowl.chaos.instruments.framing import Kind, Message, decode_arguments, encode_arguments
-from perfowl.chaos.scenario import FaultKind
+from perfowl.chaos.scenario import Fault, FaultKind
 
 SERVICES = "com.apple.instruments.server.services."
 Method = TypeVar("Method", bound=Callable[..., object])
@@ -21,6 +21,10 @@ class Refusal(Exception):
 
     def __init__(self, description: str, domain: str = "DTXMessage", code: int = 1) -> None:
         self.payload = archive(error(domain, code, description))
+
+
+class _Ignored(Exception):
+    """Neither carried out nor answered."""
 
 
 class Archived(msgspec.Struct, frozen=True):
@@ -73,6 +77,8 @@ class Channel:
     def answer(self, request: Message) -> None:
         try:
             result = self._perform(request)
+        except _Ignored:
+            return
         except Refusal as refusal:
             self.connection.reply(request, Kind.ERROR, refusal.payload)
             return
@@ -96,6 +102,9 @@ class Channel:
     def every(self, period_ticks: int, action: Callable[[], object]) -> None:
         self.running.callback(self.clock.every(period_ticks, action).cancel)
 
+    def note_struck(self, fault: Fault) -> None:
+        self.note("fault-struck", fault=fault.kind, variant=fault.variant, channel=self.NAME)
+
     def replays(self, channel: str) -> list[bytes]:
         return [replay.payload() for replay in self.phone.scenario.replays if replay.channel == channel]
 
@@ -110,6 +119,9 @@ class Channel:
         except ValueError as problem:
             raise Refusal(f"Unable to decode the message: {problem}") from None
         self.note("call", channel=self.NAME, selector=name, arguments=arguments)
+        if ignored := self.conditions.strikes(FaultKind.NO_REPLY, None, lambda fault: fault.selector == name):
+            self.note_struck(ignored)
+            raise _Ignored
         withdrawn = [fault.selector for fault in self.conditions.all(FaultKind.UNKNOWN_SELECTOR)]
         if name not in self._methods or name in withdrawn:
             raise Refusal(f"Unable to invoke -[<{self.NAME}> {name}] - it does not respond to the selector")

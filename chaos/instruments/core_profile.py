@@ -5,6 +5,7 @@ import msgspec
 from perfowl.chaos.instruments import kernel_records as kernel
 from perfowl.chaos.instruments.channel import SERVICES
 from perfowl.chaos.instruments.framing import Kind
+from perfowl.chaos.instruments.kernel_filler import RECORD_BYTES, Filler
 from perfowl.chaos.instruments.kernel_records import Record
 from perfowl.chaos.instruments.tap import FAILED, PeriodMs, Tap, control_message
 from perfowl.chaos.phone.display import MAIN_DISPLAY, Frame
@@ -18,6 +19,8 @@ _BUSY = (
 _SHORTEST_FLUSH_MS = 200
 _TRACE_CLASS = 0x07
 _DEFAULT_LOSS_NS = 10_000_000
+# A full buffer is sent without waiting for the period. This is in host time, as the flood's rate is.
+_FLOOD_FLUSH_S = 0.03
 
 
 class Trigger(msgspec.Struct, frozen=True):
@@ -40,6 +43,8 @@ class CoreProfile(Tap[Config]):
         self._pending: list[tuple[Record, Process | None]] = []
         self._captured_records: list[bytes] = []
         self._losses: list[range] = []
+        self._filler: Filler | None = None
+        self._flushed_ticks, self._filler_owed = self.clock.now, 0.0
         self._subclasses = {debug_id >> 16 & 0xFFFF for t in config.triggers for debug_id in t.debug_ids}
         self.control(
             "DTKTraceTapMessage", k=0, tc=len(config.triggers), cc=phone.scenario.device.cpu_count, tv=65536
@@ -71,6 +76,12 @@ class CoreProfile(Tap[Config]):
         self.running.callback(phone.fault_began.listen(self._begin_timed_loss))
         if self._admits(kernel.SWAP):
             self.running.callback(phone.display.watch(self._trace_frames))
+        if phone.plans(FaultKind.KERNEL_FLOOD):
+            threads = [p.main_thread for p in phone.processes.running.values() if p.pid and not p.app]
+            self._filler = Filler(threads, self._admits)
+            self.every(
+                max(1, self.clock.ticks(seconds=_FLOOD_FLUSH_S * phone.scenario.speed)), self._flush_flood
+            )
 
     def flush(self) -> bool:
         self.phone.display.catch_up()
@@ -84,12 +95,34 @@ class CoreProfile(Tap[Config]):
             and self._admits(record.debug_id)
         ]
         self._pending = [entry for entry in self._pending if entry[0].ticks > now]
+        span, self._flushed_ticks = range(self._flushed_ticks + 1, now + 1), now
+        if self.withholds_rows():
+            return False
         due.sort(key=lambda record: record.ticks)
         if swaps := [record.ticks for record in due if record.debug_id == kernel.SWAP]:
             self.note("kernel-frames", frame_ticks=swaps)
+        if self._filler and (count := self._filler_count(span)):
+            self.note("kernel-filler", records=count)
+            self._send(self._filler.mix(due, count, span))
+            return True
         if due:
             self._send(b"".join(map(Record.encode, due)))
         return bool(due)
+
+    def _flush_flood(self) -> None:
+        if self.conditions.get(FaultKind.KERNEL_FLOOD):
+            self.flush()
+        else:
+            self._flushed_ticks = self.clock.now
+
+    def _filler_count(self, span: range) -> int:
+        if not (flood := self.conditions.get(FaultKind.KERNEL_FLOOD)):
+            return 0
+        host_s = self.clock.seconds(len(span)) / self.phone.scenario.speed
+        count, self._filler_owed = divmod(
+            self._filler_owed + flood.mb_per_s * 2**20 * host_s / RECORD_BYTES, 1
+        )
+        return int(count)
 
     def _say(self, **plist: object) -> None:
         self.push(Kind.OBJECT, control_message("DTKTraceTapMessage", plist))
@@ -112,7 +145,7 @@ class CoreProfile(Tap[Config]):
                 self._captured_records.append(records)
 
         def send_records(_: Launch) -> None:
-            while self._captured_records:
+            while self._captured_records and not self.withholds_rows():
                 self._send(self._captured_records.pop(0))
 
         self.running.callback(self.phone.launcher.began.listen(send_records))

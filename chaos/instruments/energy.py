@@ -43,7 +43,7 @@ class Energy(Gauge):
             self._first_ticks[process] = self.clock.now
             costs = {part: cost for part, cost in costs.items() if part not in _NOT_IN_FIRST_REPLY}
         radio_overhead = 500 if costs["networking"] else 0
-        thermal = self.conditions.get(FaultKind.THERMAL)
+        inducer = self.phone.inducer
         reading: dict[str, object] = {
             "energy.version": 1,
             "kIDEGaugeSecondsSinceInitialQueryKey": int(
@@ -59,8 +59,8 @@ class Energy(Gauge):
                 "energy.cost": float(sum(costs.values()) + _OFFSET),
                 "energy.overhead": float(radio_overhead + _OFFSET),
                 "energy.appstate.cost": STATES[process.state][0],
-                "energy.thermalstate.cost": thermal.level if thermal else 0,
-                "energy.inducedthermalstate.cost": -1,
+                "energy.thermalstate.cost": inducer.thermal_level(),
+                "energy.inducedthermalstate.cost": inducer.induced_thermal_level() or -1,
             }
         self.note("energy", pid=process.pid, first=first, sample=reading)
         return reading | self.unknown_fields()

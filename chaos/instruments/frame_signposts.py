@@ -1,6 +1,7 @@
 """A frame as the render server logs it, in the shape that each iOS version uses."""
 
 import struct
+from collections.abc import Callable
 
 from perfowl.chaos.instruments.signpost_words import Argument, SignpostWriter, Site
 from perfowl.chaos.phone.display import Frame
@@ -57,19 +58,18 @@ def update_format(
 
 class FrameSignposts:
     def __init__(
-        self, writer: SignpostWriter, ios: tuple[int, ...], server: Process, offset_ticks: int
+        self, writer: SignpostWriter, ios: tuple[int, ...], server: Process, continuous: Callable[[int], int]
     ) -> None:
-        self._writer, self._server, self._offset_ticks = writer, server, offset_ticks
+        self._writer, self._server, self._continuous = writer, server, continuous
         self._packed, self._two_rows, self._pass_cost = ios >= (26,), ios >= (18, 4), ios >= (27,)
         self._sites: dict[tuple[bool, bool, str | None], Site] = {}
 
     def write(self, frame: Frame, as_stall: bool, schema_fault: str | None) -> None:
-        present, previous = (
-            frame.present_ticks + self._offset_ticks,
-            frame.previous_ticks + self._offset_ticks,
-        )
+        present, previous = self._continuous(frame.present_ticks), self._continuous(frame.previous_ticks)
         # A late frame was begun for the refresh after the one before it.
-        lifetime = (present - previous if frame.late else frame.refresh_ticks) + frame.refresh_ticks
+        lifetime = (
+            frame.present_ticks - frame.previous_ticks if frame.late else frame.refresh_ticks
+        ) + frame.refresh_ticks
         lifetime = min(lifetime, _LOW_32)
         begin, logged = present - lifetime, present + _LOGGING_LAG_TICKS
         seed, surface = (frame.swap_id + 0x5000) & _LOW_32, 0x2A + frame.swap_id % _BUFFERS

@@ -16,6 +16,8 @@ _HEADER = struct.Struct("<IIHHIIIiI")
 _BODY_HEADER = struct.Struct("<IIQ")
 _FRAGMENT_BYTES = 65_504
 _LARGEST_REQUEST_BYTES = 16 << 20
+_COMPRESSED = 0x0707
+_BLOCK_BYTES = 1 << 16
 _NULL, _TEXT, _BUFFER = 10, 1, 2
 _NUMBERS = {3: "<i", 4: "<q", 5: "<I", 6: "<q", 9: "<d"}
 
@@ -53,6 +55,23 @@ def encode(message: Message) -> bytes:
     for index, piece in enumerate(pieces, 1):
         parts += _HEADER.pack(_MAGIC, _HEADER.size, index, len(pieces) + 1, len(piece), *route), piece
     return b"".join(parts)
+
+
+def compressed(message: Message) -> Message:
+    """Apple's LZ4 container around the payload. Each block is one run of literals, which any decoder takes."""
+    parts = [struct.pack("<I", len(message.payload))]
+    for start in range(0, len(message.payload), _BLOCK_BYTES):
+        plain = message.payload[start : start + _BLOCK_BYTES]
+        full, rest = divmod(len(plain) - 15, 255)
+        length = bytes([len(plain) << 4]) if len(plain) < 15 else b"\xf0" + b"\xff" * full + bytes([rest])
+        parts += struct.pack("<4sII", b"bv41", len(plain), len(length) + len(plain)), length, plain
+    return msgspec.structs.replace(message, kind=_COMPRESSED, payload=b"".join([*parts, b"bv4$"]))
+
+
+def cut_short(encoded: bytes) -> bytes:
+    """The message up to the middle of its last fragment's body."""
+    _, _, _, count, size, *_ = _HEADER.unpack_from(encoded)
+    return encoded[: -((size - max(0, count - 2) * _FRAGMENT_BYTES + 1) // 2)]
 
 
 class MessageReader:

@@ -36,7 +36,7 @@ class Graphics(Channel):
     @selector("startSamplingAtTimeInterval:")
     def start(self, _ignored: Any) -> None:
         self.stop()
-        self._start_ticks, self._samples = self.clock.now, 0
+        self._start_wall_ticks, self._samples = self.clock.wall_ticks(self.clock.now), 0
         self._window_s = self._period_s
         self._frames: list[Frame] = []
         self.running.callback(self.phone.display.watch(self._frames.extend))
@@ -57,9 +57,10 @@ class Graphics(Channel):
         self._frames.clear()
         # The first sample has no period behind it.
         fps = int(count / self._window_s) if self._samples else 0
+        wall_ticks = self.clock.wall_ticks(self.clock.now) - self._start_wall_ticks
         sample = self._driver_statistics(fps) | {
             "CoreAnimationFramesPerSecond": min(fps, _HIGHEST_FPS),
-            "XRVideoCardRunTimeStamp": round(self.clock.seconds(self.clock.now - self._start_ticks) * 1e6),
+            "XRVideoCardRunTimeStamp": round(self.clock.seconds(wall_ticks) * 1e6),
         }
         self.note("graphics", first=not self._samples, true_fps=fps, sample=sample)
         self._samples += 1

@@ -16,6 +16,7 @@ from perfowl.chaos.scenario import FaultKind
 _ALWAYS, _NAMES, _PROCESSES, _SYSTEM, _CPU = 1, 2, 4, 8, 32
 _FIRST_ROW_NS = 120_000_000
 _SHORTEST_PERIOD_NS = 1_000_000
+_COLUMNS_UNTIL_KILLED = 20
 # These need an earlier row to differ from, so a process's first row has nulls.
 _RATES = ("cpuUsage", "powerScore")
 _COUNTERS = ("ctxSwitch", "intWakeups", "platIdleWakeups", "faults", "vmPageIns")
@@ -45,11 +46,13 @@ class Sysmontap(Tap[Config]):
             self.status(FAILED, problem)
             return
         self.control("DTSysmonTapMessage", k=0, tv=65536)
+        self._kill_if_too_wide(config)
         self.send_captured_data()
         if self.captured_data or self.connection.sysmon_stopped:
             self.flush_every(config.flush_ms)
             return
         self._samples = 0
+        self._period_ticks = self.clock.ticks(ns=max(_SHORTEST_PERIOD_NS, int(config.period_ns)))
         self._process_start = self._system_start = self.clock.now
         self._seen: set[Process] = set()
         self._alive: set[Process] = set()
@@ -78,19 +81,30 @@ class Sysmontap(Tap[Config]):
             return "The process attributes must include pid"
         return None
 
+    def _kill_if_too_wide(self, config: Config) -> None:
+        for fault in self.conditions.all(FaultKind.INSTRUMENTS_KILLED):
+            limit = _COLUMNS_UNTIL_KILLED if fault.count is None else fault.count
+            if fault.variant == "columns" and len(config.process_columns) > limit:
+                self.note_struck(fault)
+                self.clock.after(0, lambda: self.phone.instruments_killed.tell("killed"))
+
     def _first_sample(self) -> None:
         self._sample()
         self.flush()
-        self.every(self.clock.ticks(ns=max(_SHORTEST_PERIOD_NS, int(self._wanted.period_ns))), self._sample)
+        self.every(self._period_ticks, self._sample)
         self.flush_every(self._wanted.flush_ms)
 
     def _sample(self) -> None:
+        if self.withholds_rows():
+            self.note("sysmon-withheld", period_ticks=self._period_ticks)
+            self._process_start = self._system_start = self.clock.now
+            return
         truth: Row = {"app": None, "app_row_sent": False, "system": None, "cores": None, "cpu_junk": False}
         rows = [self._process_row(truth)] if self._process_columns else []
         # The first message has the processes alone. After it, the two rows come in either order.
         if self._samples and (self._system_columns or self._wanted.cpu):
             rows.insert(self._samples % 3 == 0, self._system_row(truth))
-        self.note("sysmon", **truth)
+        self.note("sysmon", period_ticks=self._period_ticks, **truth)
         self._rows += [row | self.unknown_fields() for row in rows]
         self._samples += 1
 

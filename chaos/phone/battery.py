@@ -4,6 +4,7 @@ from typing import Any
 
 from perfowl.chaos.phone.clock import Clock
 from perfowl.chaos.phone.conditions import Conditions
+from perfowl.chaos.phone.inducer import Inducer
 from perfowl.chaos.phone.truth import Truth
 from perfowl.chaos.scenario import FaultKind, Scenario
 
@@ -12,11 +13,21 @@ _BOARD_MW = 60
 
 
 class Battery:
-    def __init__(self, scenario: Scenario, clock: Clock, truth: Truth, conditions: Conditions) -> None:
+    def __init__(
+        self, scenario: Scenario, clock: Clock, truth: Truth, conditions: Conditions, inducer: Inducer
+    ) -> None:
         self._plan, self._clock, self._truth, self._conditions = scenario.battery, clock, truth, conditions
+        self._inducer = inducer
         self._external = self._plan.external_power
         self._since_ticks = clock.now
         self._since_percent = float(self._plan.level_percent)
+
+    def shut_down(self) -> None:
+        self._since_percent = self._percent(self._clock.now)
+        self._since_ticks = self._clock.now
+
+    def boot(self) -> None:
+        self._since_ticks = self._clock.now
 
     def switch_supply(self, switched: bool) -> None:
         """The gauge refreshes at once when the supply changes."""
@@ -31,8 +42,7 @@ class Battery:
         level = round(self._percent(updated))
         charging = self._external and level < 100
         current_ma = plan.charge_ma if charging else 0 if self._external else -plan.discharge_ma
-        thermal = holds(FaultKind.THERMAL)
-        temperature = round(100 * plan.temperature_c) + (300 * thermal.level if thermal else 0)
+        temperature = round(100 * plan.temperature_c) + 300 * self._inducer.thermal_level()
         load_mw = plan.discharge_ma * plan.voltage_mv // 1000 + _BOARD_MW
         self._truth.note(
             "battery",

@@ -3,10 +3,11 @@
 import msgspec
 
 from perfowl.chaos.phone.clock import Clock
+from perfowl.chaos.phone.conditions import Conditions
 from perfowl.chaos.phone.feed import Feed
 from perfowl.chaos.phone.processes import InstalledApp, Process, Processes, State
 from perfowl.chaos.phone.truth import Truth
-from perfowl.chaos.scenario import Scenario
+from perfowl.chaos.scenario import FaultKind, Scenario
 
 PHASES = (
     "system_interface_init",
@@ -36,8 +37,11 @@ class Launch(msgspec.Struct, frozen=True):
 
 
 class Launcher:
-    def __init__(self, scenario: Scenario, clock: Clock, truth: Truth, processes: Processes) -> None:
+    def __init__(
+        self, scenario: Scenario, clock: Clock, truth: Truth, processes: Processes, conditions: Conditions
+    ) -> None:
         self._plan, self._clock, self._truth, self._processes = scenario.launch, clock, truth, processes
+        self._conditions = conditions
         self.began: Feed[Launch] = Feed()
         self.finished: Feed[Process] = Feed()
         self._waiting: set[Process] = set()
@@ -58,6 +62,10 @@ class Launcher:
         self._waiting.remove(process)
         self._count += 1
         launch = self._plan_launch(process, 1.0)
+        if process.app is self._processes.subject and (
+            stall := self._conditions.strikes(FaultKind.LAUNCH_STALL, None)
+        ):
+            launch.phase_ticks["did_finish_launching"] += self._clock.ticks(ns=stall.delay_ns)
         self._truth.note(
             "launch",
             pid=process.pid,

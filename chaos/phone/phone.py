@@ -1,5 +1,6 @@
 """The parts of the world, put together, and what the transport asks of them."""
 
+import asyncio
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,13 @@ from perfowl.chaos.phone.conditions import Conditions
 from perfowl.chaos.phone.display import Display
 from perfowl.chaos.phone.faults import Faults
 from perfowl.chaos.phone.feed import Feed
+from perfowl.chaos.phone.inducer import Inducer
 from perfowl.chaos.phone.launcher import Launch, Launcher
 from perfowl.chaos.phone.processes import FOREIGN_MARK, Process, Processes, State
 from perfowl.chaos.phone.reports import Reports
 from perfowl.chaos.phone.truth import Truth
 from perfowl.chaos.phone.usage import Usage
-from perfowl.chaos.scenario import Fault, Scenario
+from perfowl.chaos.scenario import Fault, FaultKind, Scenario
 
 FOREIGN_TEXTS = tuple(f"{FOREIGN_MARK} {text}" for text in ("passphrase 7731", "diary entry", "home address"))
 _SCRIPT_WAIT_S = 0.5
@@ -32,15 +34,21 @@ class Phone:
         self.truth = truth = Truth(clock, truth_path)
         self.conditions = Conditions()
         self.processes = Processes(scenario, clock, truth)
-        self.launcher = Launcher(scenario, clock, truth, self.processes)
+        self.launcher = Launcher(scenario, clock, truth, self.processes, self.conditions)
         self.usage = Usage(scenario, clock, self.conditions, self.processes)
-        self.display = Display(scenario, clock)
-        self.battery = Battery(scenario, clock, truth, self.conditions)
+        self.display = Display(scenario, clock, truth)
+        self.inducer = Inducer(self.conditions, self.usage)
+        self.battery = Battery(scenario, clock, truth, self.conditions, self.inducer)
         self.reports = Reports(scenario, clock, truth, self.processes, self.usage)
         self.memory_warnings: Feed[int] = Feed()
         self.fault_began: Feed[Fault] = Feed()
         self.fault_ended: Feed[Fault] = Feed()
         self.instruments_connections = 0
+        self.instruments_killed: Feed[str] = Feed()
+        self.connections_dropped: Feed[None] = Feed()
+        # Instruments' connections take turns on a slow link.
+        self.link_turn = asyncio.Lock()
+        self.image_mounted = scenario.device.developer_image
         self.kperf_locked = False
         self._signpost_taps = 0
         self._launched: Process | None = None
@@ -53,6 +61,7 @@ class Phone:
     def _power_on(self) -> None:
         self.reports.leave_old_reports()
         self._note_power_on()
+        self.display.note_plans()
         self._faults.power_on()
         self.launcher.began.listen(self._launch_began)
         self.launcher.finished.listen(self._launch_finished)
@@ -64,6 +73,10 @@ class Phone:
     async def run(self) -> None:
         """Play the world and the faults until cancelled."""
         await self.clock.run()
+
+    def plans(self, *kinds: FaultKind) -> bool:
+        """Whether the scenario has such a fault at any time, so that its machinery can otherwise be left out."""
+        return any(fault.kind in kinds for fault in self.scenario.faults)
 
     def on_plug(self, callback: Callable[[bool], object]) -> None:
         self._plug.listen(callback)

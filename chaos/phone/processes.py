@@ -86,16 +86,23 @@ class Processes:
         self.changed: Feed[Process] = Feed()
         self.changes = 0
         self._reserved_pid = app.pid
+        self._other_apps, self._count = others, scenario.device.processes
+        self.boot()
+
+    def boot(self) -> None:
+        """Ids start again, so the app may well get the pid and the unique id that it had before."""
+        self.running.clear()
+        self.changes += 1
         self._pids = itertools.chain([0, 1], itertools.cycle(range(30, 100_000)))
         self._unique_ids = itertools.count(1000)
 
         self.system = {name: self._add(name, path) for name, path in _SYSTEM_PATHS.items()}
-        for other in others:
+        for other in self._other_apps:
             self._add(other.executable, other.path, other).state = State.SUSPENDED
-        for number in range(len(self.running), scenario.device.processes):
+        for number in range(len(self.running), self._count):
             self._add(f"{FOREIGN_MARK}{number:03}d", f"/usr/libexec/{FOREIGN_MARK}{number:03}d")
         for process in self.running.values():
-            process.start_ticks = clock.power_on // 2 + process.unique_id
+            process.start_ticks = self._clock.power_on // 2 + process.unique_id
 
     def of_app(self, app: InstalledApp) -> Process | None:
         return next((process for process in reversed(self.running.values()) if process.app is app), None)

@@ -24,8 +24,14 @@ class Truth:
         if not self.enabled:
             return
         with self._clock.moment():
-            ticks = self._clock.now
-            stamp = {"kind": kind, "ticks": ticks, "continuous": ticks + self._clock.continuous_offset}
+            clock = self._clock
+            stamp = {
+                "kind": kind,
+                "ticks": clock.now,
+                "continuous": clock.now + clock.continuous_offset,
+                "boot": clock.boot,
+                "world_ticks": clock.world,
+            }
             self._append(msgspec.json.encode(stamp | fields, enc_hook=repr) + b"\n")
 
     def _append(self, line: bytes) -> None:

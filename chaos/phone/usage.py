@@ -44,6 +44,14 @@ class Usage:
         self._app, self._device = scenario.app, scenario.device
         self._clock, self._conditions, self._processes = clock, conditions, processes
         self._climbs: list[tuple[Process, int, int, float]] = []
+        self._network_limits: list[tuple[int, tuple[float, float] | None]] = []
+
+    def boot(self) -> None:
+        self._climbs.clear()
+        self._network_limits.clear()
+
+    def limit_network(self, down_and_up_kbit_per_s: tuple[float, float] | None) -> None:
+        self._network_limits.append((self._clock.now, down_and_up_kbit_per_s))
 
     def climb(self, process: Process, mb: float, over_ticks: int) -> None:
         self._climbs.append((process, self._clock.now, over_ticks, mb))
@@ -129,7 +137,9 @@ class Usage:
             "vmPurgeableCount": 35 * MIB,
             "physMemSize": _MEMORY_BYTES,
         }
-        up_s = 86_400 + self._clock.seconds(self._clock.now - self._clock.power_on)
+        up_s = (86_400 if self._clock.boot == 1 else 5) + self._clock.seconds(
+            self._clock.now - self._clock.power_on
+        )
         return {
             **{name: size // self._device.page_size for name, size in sizes.items()},
             **{name: int(up_s * rate) for name, rate in _DEVICE_COUNTS_PER_SECOND.items()},
@@ -148,9 +158,12 @@ class Usage:
         return cores
 
     def network_totals(self, process: Process) -> dict[str, int]:
-        busy_s = self._age_s(process) if process.app is self._processes.subject else 977
         received, sent = (
-            int(busy_s * kb * 1024) for kb in (self._app.recv_kb_per_s, self._app.send_kb_per_s)
+            int(
+                1024
+                * (self._traffic_kb(process, way, kb) if process.app is self._processes.subject else 977 * kb)
+            )
+            for way, kb in enumerate((self._app.recv_kb_per_s, self._app.send_kb_per_s))
         )
         return {
             "net.rx.bytes": received,
@@ -158,6 +171,15 @@ class Usage:
             "net.rx.packets": received // _PACKET_BYTES,
             "net.tx.packets": sent * 4 // _PACKET_BYTES,
         }
+
+    def _traffic_kb(self, process: Process, way: int, kb_per_s: float) -> float:
+        total_kb, since, rate = 0.0, process.start_ticks, kb_per_s
+        for ticks, limits in [*self._network_limits, (self._clock.now, None)]:
+            if ticks > since:
+                total_kb += self._clock.seconds(ticks - since) * rate
+                since = ticks
+            rate = min(kb_per_s, limits[way] * 1000 / 8 / 1024) if limits else kb_per_s
+        return total_kb
 
     def _age_s(self, process: Process) -> float:
         return self._clock.seconds(self._clock.now - process.start_ticks)

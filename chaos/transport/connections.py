@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import enum
+import functools
 import itertools
 import logging
 from collections.abc import Awaitable, Callable
@@ -10,8 +11,12 @@ from collections.abc import Awaitable, Callable
 import msgspec
 
 from perfowl.chaos.phone import Phone
+from perfowl.chaos.scenario import FaultKind
+from perfowl.chaos.transport import cable
 
 Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
+
+TUNNEL_SERVICE = "com.apple.internal.devicecompute.CoreDeviceProxy"
 
 _DYNAMIC_PORTS = range(49152, 65536)
 
@@ -36,6 +41,7 @@ class Connections:
         self._tasks: set[asyncio.Task[None]] = set()
         self._on_cable: set[asyncio.Task[None]] = set()
         self._ports = itertools.cycle(_DYNAMIC_PORTS)
+        self._relayed = phone.plans(FaultKind.BLACK_HOLE, FaultKind.SLEEP)
 
     def next_port(self) -> int:
         """A port on the phone that has not been used lately."""
@@ -62,7 +68,14 @@ class Connections:
             self._on_cable.add(task)
             task.add_done_callback(self._on_cable.discard)
             self._phone.truth.note("connection", route=route.value, service=service)
-            await handler(reader, writer)
+            # What is inside a tunnel has already crossed the cable.
+            if self._relayed and route is not Route.TUNNEL:
+                served = functools.partial(self._serve, handler)
+                await cable.relay(
+                    self._phone, served, reader, writer, carries_packets=service == TUNNEL_SERVICE
+                )
+            else:
+                await handler(reader, writer)
 
         return serve
 
@@ -94,5 +107,4 @@ class Connections:
         except Exception:
             _log.exception("The virtual iPhone failed while serving a connection.")
         finally:
-            if transport.get_protocol() is not None:
-                transport.abort()
+            cable.abort(transport)

@@ -3,6 +3,7 @@
 import hashlib
 
 from perfowl.chaos.phone import Phone
+from perfowl.chaos.scenario import FaultKind
 from perfowl.chaos.transport.plists import Plist
 
 # A report takes its origin from this key, which no real phone has.
@@ -16,14 +17,30 @@ def has_developer_mode(phone: Phone) -> bool:
 
 def has_developer_image(phone: Phone) -> bool:
     """An image cannot be mounted while Developer Mode is off."""
-    return phone.scenario.device.developer_image and has_developer_mode(phone)
+    return phone.image_mounted and has_developer_mode(phone)
+
+
+def offers_instruments(phone: Phone) -> bool:
+    return has_developer_image(phone) and not phone.conditions.get(FaultKind.DEVELOPER_REFUSED)
+
+
+def claims_developer_mode(phone: Phone) -> bool:
+    fault = phone.conditions.get(FaultKind.DEVELOPER_REFUSED)
+    return fault.developer_mode if fault and fault.developer_mode is not None else has_developer_mode(phone)
+
+
+def claims_developer_image(phone: Phone) -> bool:
+    fault = phone.conditions.get(FaultKind.DEVELOPER_REFUSED)
+    return (
+        fault.developer_image if fault and fault.developer_image is not None else has_developer_image(phone)
+    )
 
 
 def lockdown_values(phone: Phone, domain: str, *, trusted: bool) -> Plist:
     """One domain's values. A host without a session sees only enough to name the phone."""
     device = phone.scenario.device
     if domain == "com.apple.security.mac.amfi" and phone.scenario.ios_version >= (16,):
-        return {"DeveloperModeStatus": device.developer_mode}
+        return {"DeveloperModeStatus": claims_developer_mode(phone)}
     if domain:
         return {}
     public = _shared_values(phone) | {

@@ -8,11 +8,13 @@ import msgspec
 
 from perfowl.chaos.phone import Phone
 from perfowl.chaos.transport.connections import Connections, Handler, Route
-from perfowl.chaos.transport.identity import lockdown_values
+from perfowl.chaos.transport.identity import lockdown_values, offers_instruments
 from perfowl.chaos.transport.pairing import Pairing
 from perfowl.chaos.transport.plists import Plist, pack_plist, requests, send_plist
+from perfowl.chaos.transport.refusals import closes_handshake, is_wedged
 
 LOCKDOWN = "com.apple.mobile.lockdown"
+INSTRUMENTS = "com.apple.instruments.remoteserver.DVTSecureSocketProxy"
 
 _PORT = 62078
 # Beyond this many started services that nobody has connected to, the oldest is forgotten.
@@ -46,6 +48,8 @@ class Lockdown:
         name = self._waiting.pop(port)
 
         async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            if name == INSTRUMENTS and await is_wedged(self._phone, reader):
+                return
             await writer.start_tls(self._pairing.tls)
             self._phone.truth.note("service-started", route=Route.USBMUX.value, service=name)
             await self._services[name](reader, writer)
@@ -57,9 +61,14 @@ class Lockdown:
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         in_session = False
+        cut_short = closes_handshake(self._phone, "first-reply")
         async for request in requests(reader, _Request):
             reply = {"Request": request.request} | self._answer(request, in_session)
-            writer.write(pack_plist(reply))
+            packed = pack_plist(reply)
+            if cut_short:
+                writer.write(packed[: len(packed) // 2])
+                return
+            writer.write(packed)
             if "SessionID" in reply:
                 # Before any wait, so that the client's first TLS bytes do not land in the plain reader.
                 await writer.start_tls(self._pairing.tls)
@@ -94,7 +103,7 @@ class Lockdown:
     def _start_service(self, name: str) -> Plist:
         if self._phone.scenario.device.locked:
             return refuse_service(self._phone, Route.USBMUX, name, "PasswordProtected")
-        if name not in self._services:
+        if name not in self._services or (name == INSTRUMENTS and not offers_instruments(self._phone)):
             return refuse_service(self._phone, Route.USBMUX, name, "InvalidService")
         if len(self._waiting) == _MAX_WAITING_SERVICES:
             del self._waiting[next(iter(self._waiting))]

@@ -4,7 +4,7 @@ import asyncio
 import collections
 import functools
 import uuid
-from collections.abc import Mapping
+from collections.abc import Callable
 from typing import Literal
 
 import msgspec
@@ -13,11 +13,13 @@ from hyperframe.frame import DataFrame, Frame, GoAwayFrame, HeadersFrame, Settin
 
 from perfowl.chaos.instruments import serve_instruments
 from perfowl.chaos.phone import Phone
+from perfowl.chaos.scenario import FaultKind
 from perfowl.chaos.transport import xpc
 from perfowl.chaos.transport.connections import BadRequest, Handler, Route
-from perfowl.chaos.transport.identity import has_developer_image, rsd_properties
+from perfowl.chaos.transport.identity import offers_instruments, rsd_properties
 from perfowl.chaos.transport.lockdown import refuse_service, serve_remote_lockdown
 from perfowl.chaos.transport.plists import read_body, read_plist, send_plist
+from perfowl.chaos.transport.refusals import closes_handshake, is_wedged, note_struck
 from perfowl.chaos.transport.services import plain_services
 
 RSD = "com.apple.remoted"
@@ -34,13 +36,72 @@ class _Checkin(msgspec.Struct, frozen=True, rename="pascal"):
     request: Literal["RSDCheckin"]
 
 
-def remote_services(phone: Phone, route: Route) -> dict[str, Handler]:
-    """The services that RSD lists, by name."""
-    handlers = {f"{name}.shim.remote": handler for name, handler in plain_services(phone).items()}
-    handlers[_REMOTE_LOCKDOWN] = functools.partial(serve_remote_lockdown, phone)
-    if has_developer_image(phone):
-        handlers[_INSTRUMENTS] = functools.partial(serve_instruments, phone)
-    return {name: functools.partial(_start, phone, route, name, each) for name, each in handlers.items()}
+class Discovery:
+    """RSD on one tunnel, and so for one host address. Its owner fills in `ports`, for every handler."""
+
+    def __init__(self, phone: Phone, route: Route) -> None:
+        self._phone = phone
+        self.ports: dict[str, int] = {}
+        services = {f"{name}.shim.remote": handler for name, handler in plain_services(phone).items()}
+        services[_REMOTE_LOCKDOWN] = functools.partial(serve_remote_lockdown, phone)
+        services[_INSTRUMENTS] = functools.partial(serve_instruments, phone)
+        self.handlers: dict[str, Handler] = {
+            name: functools.partial(self._serve_service, functools.partial(_start, phone, route, name, each))
+            for name, each in services.items()
+        }
+        self.handlers[RSD] = self._serve_rsd
+        self._rsd_tasks: set[asyncio.Task[None]] = set()
+        self._service_tasks: set[asyncio.Task[None]] = set()
+        self._host_uuid: object = None
+
+    async def _serve_service(
+        self, handler: Handler, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        _join(self._service_tasks)
+        await handler(reader, writer)
+
+    async def _serve_rsd(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if closes_handshake(self._phone, "connect"):
+            return
+        self._evict(self._rsd_tasks)
+        _join(self._rsd_tasks)
+        await _converse(self._phone, self._answer, reader, writer)
+
+    def _evict(self, tasks: set[asyncio.Task[None]]) -> None:
+        if tasks and (fault := self._phone.conditions.get(FaultKind.RSD_EVICTION)):
+            note_struck(self._phone, fault)
+            for task in tasks:
+                task.cancel()
+
+    def _answer(self, message: xpc.Message) -> xpc.Message:
+        phone = self._phone
+        if not message.body:
+            # The empty messages that open each stream are mirrored.
+            return message
+        if message.body.get("MessageType") != "Handshake":
+            raise BadRequest("an RSD message that is not a handshake")
+        earlier, self._host_uuid = self._host_uuid, message.body.get("UUID")
+        if earlier != self._host_uuid and phone.conditions.variant(FaultKind.RSD_EVICTION) == "services":
+            self._evict(self._service_tasks)
+        handshake = {
+            "MessageType": "Handshake",
+            "MessagingProtocolVersion": 3,
+            "UUID": uuid.uuid5(uuid.NAMESPACE_OID, phone.udid),
+            "Properties": rsd_properties(phone),
+            "Services": {
+                name: {"Port": str(port), "Properties": {"UsesRemoteXPC": False}}
+                for name, port in self.ports.items()
+                if name != RSD and (name != _INSTRUMENTS or offers_instruments(phone))
+            },
+        }
+        return xpc.Message(xpc.ALWAYS_SET | xpc.DATA_PRESENT, message.message_id + 1, handshake)
+
+
+def _join(tasks: set[asyncio.Task[None]]) -> None:
+    task = asyncio.current_task()
+    assert task is not None
+    tasks.add(task)
+    task.add_done_callback(tasks.discard)
 
 
 async def _start(
@@ -60,17 +121,30 @@ async def _start(
             await send_plist(writer, started | refuse_service(phone, route, name, "PasswordProtected"))
             return
         await send_plist(writer, started)
+    elif not offers_instruments(phone):
+        # The client has the port from an earlier listing.
+        refuse_service(phone, route, name, "InvalidService")
+        return
+    elif await is_wedged(phone, reader):
+        return
     phone.truth.note("service-started", route=route.value, service=name)
     await handler(reader, writer)
 
 
-async def serve_rsd(
-    phone: Phone, ports: Mapping[str, int], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+async def _converse(
+    phone: Phone,
+    answer: Callable[[xpc.Message], xpc.Message],
+    reader: asyncio.StreamReader,
+    writer: asyncio.StreamWriter,
 ) -> None:
     """XPC messages in HTTP/2 frames. The headers are empty, so an HTTP/2 library would refuse them."""
     if await reader.readexactly(len(_PREFACE)) != _PREFACE:
         raise BadRequest("not an HTTP/2 connection")
-    writer.write(SettingsFrame(settings={SettingsFrame.MAX_CONCURRENT_STREAMS: 100}).serialize())
+    settings = SettingsFrame(settings={SettingsFrame.MAX_CONCURRENT_STREAMS: 100}).serialize()
+    if closes_handshake(phone, "first-reply"):
+        writer.write(settings[: len(settings) // 2])
+        return
+    writer.write(settings)
     streams: dict[int, bytearray] = collections.defaultdict(bytearray)
     while not isinstance(frame := await _read_frame(reader), GoAwayFrame):
         known_stream = frame.stream_id in (_ROOT_STREAM, _REPLY_STREAM)
@@ -81,7 +155,7 @@ async def serve_rsd(
         elif isinstance(frame, DataFrame) and known_stream:
             streams[frame.stream_id] += frame.data
             while message := xpc.take_message(streams[frame.stream_id]):
-                reply = xpc.pack_message(_answer(phone, ports, message))
+                reply = xpc.pack_message(answer(message))
                 writer.write(DataFrame(frame.stream_id, reply).serialize())
         await writer.drain()
 
@@ -94,21 +168,3 @@ async def _read_frame(reader: asyncio.StreamReader) -> Frame:
     except HyperframeError as error:
         raise BadRequest(f"a damaged HTTP/2 frame: {error}") from error
     return frame
-
-
-def _answer(phone: Phone, ports: Mapping[str, int], message: xpc.Message) -> xpc.Message:
-    if not message.body:
-        # The empty messages that open each stream are mirrored.
-        return message
-    if message.body.get("MessageType") != "Handshake":
-        raise BadRequest("an RSD message that is not a handshake")
-    handshake = {
-        "MessageType": "Handshake",
-        "MessagingProtocolVersion": 3,
-        "UUID": uuid.uuid5(uuid.NAMESPACE_OID, phone.udid),
-        "Properties": rsd_properties(phone),
-        "Services": {
-            name: {"Port": str(port), "Properties": {"UsesRemoteXPC": False}} for name, port in ports.items()
-        },
-    }
-    return xpc.Message(xpc.ALWAYS_SET | xpc.DATA_PRESENT, message.message_id + 1, handshake)

@@ -8,9 +8,8 @@ from collections.abc import AsyncIterator
 
 from perfowl.chaos.instruments import serve_instruments
 from perfowl.chaos.phone import Phone
-from perfowl.chaos.transport.connections import Connections, Handler
-from perfowl.chaos.transport.identity import has_developer_image
-from perfowl.chaos.transport.lockdown import Lockdown
+from perfowl.chaos.transport.connections import TUNNEL_SERVICE, Connections, Handler
+from perfowl.chaos.transport.lockdown import INSTRUMENTS, Lockdown
 from perfowl.chaos.transport.pairing import Pairing
 from perfowl.chaos.transport.services import plain_services
 from perfowl.chaos.transport.tunnel import serve_tunnel
@@ -37,6 +36,7 @@ async def serve_transports(
         usbmuxd.announce(plugged)
 
     phone.on_plug(on_plug)
+    phone.connections_dropped.listen(lambda _: connections.unplug())
     server = await asyncio.start_unix_server(connections.acceptor(usbmuxd.serve), sock=listener)
     try:
         yield await tunnel_daemon.start() if tunneld else None
@@ -49,10 +49,10 @@ async def serve_transports(
 def _lockdown_services(phone: Phone, connections: Connections) -> dict[str, Handler]:
     """From iOS 17, Instruments is reached only through RSD; until 17.4, RSD only through a tunneld."""
     services = plain_services(phone)
-    if phone.scenario.ios_version < (17,) and has_developer_image(phone):
+    if phone.scenario.ios_version < (17,):
         instruments = functools.partial(serve_instruments, phone)
-        services["com.apple.instruments.remoteserver.DVTSecureSocketProxy"] = instruments
+        services[INSTRUMENTS] = instruments
     if phone.scenario.ios_version >= (17, 4):
         tunnel = functools.partial(serve_tunnel, phone, connections)
-        services["com.apple.internal.devicecompute.CoreDeviceProxy"] = tunnel
+        services[TUNNEL_SERVICE] = tunnel
     return services

@@ -2,14 +2,13 @@
 
 import asyncio
 import functools
-import hashlib
 
 import msgspec
 
 from perfowl.chaos.phone import Phone
 from perfowl.chaos.transport.afc import serve_crash_files
 from perfowl.chaos.transport.connections import Handler
-from perfowl.chaos.transport.identity import has_developer_image, has_developer_mode
+from perfowl.chaos.transport.image_mounter import serve_image_mounter
 from perfowl.chaos.transport.plists import Plist, requests, send_plist
 
 _APPS_PER_PAGE = 20
@@ -20,7 +19,7 @@ def plain_services(phone: Phone) -> dict[str, Handler]:
     """By their lockdown names. None needs the developer image."""
     return {
         "com.apple.mobile.installation_proxy": functools.partial(_serve_apps, phone),
-        "com.apple.mobile.mobile_image_mounter": functools.partial(_serve_image_mounter, phone),
+        "com.apple.mobile.mobile_image_mounter": functools.partial(serve_image_mounter, phone),
         "com.apple.mobile.diagnostics_relay": functools.partial(_serve_diagnostics, phone),
         "com.apple.crashreportmover": _serve_crash_mover,
         "com.apple.crashreportcopymobile": functools.partial(serve_crash_files, phone),
@@ -63,45 +62,6 @@ def _select_apps(phone: Phone, options: _AppOptions) -> dict[str, Plist]:
         if options.application_type in ("Any", app["ApplicationType"])
         and (wanted is None or app["CFBundleIdentifier"] in wanted)
     }
-
-
-class _MounterRequest(msgspec.Struct, frozen=True, rename="pascal"):
-    command: str
-    image_type: str = ""
-
-
-async def _serve_image_mounter(
-    phone: Phone, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-) -> None:
-    async for request in requests(reader, _MounterRequest):
-        await send_plist(writer, _answer_mounter(phone, request))
-        if request.command == "Hangup":
-            return
-
-
-def _answer_mounter(phone: Phone, request: _MounterRequest) -> Plist:
-    personalized = phone.scenario.ios_version >= (17,)
-    image: Plist = {
-        "DiskImageType": "Personalized" if personalized else "Developer",
-        "ImageSignature": hashlib.sha384(phone.scenario.ios.encode()).digest(),
-        "IsMounted": True,
-        "MountPath": "/System/Developer" if personalized else "/Developer",
-    }
-    images = [image] if has_developer_image(phone) else []
-    match request.command:
-        case "LookupImage":
-            found = [each["ImageSignature"] for each in images if each["DiskImageType"] == request.image_type]
-            return {"ImageSignature": found, "Status": "Complete"}
-        case "CopyDevices":
-            return {"EntryList": images, "Status": "Complete"}
-        case "QueryDeveloperModeStatus" if phone.scenario.ios_version >= (16,):
-            return {"DeveloperModeStatus": has_developer_mode(phone)}
-        case "MountImage" if not has_developer_mode(phone):
-            return {"Error": "ImageMountFailed", "DetailedError": "Developer mode is not enabled."}
-        case "Hangup":
-            return {"Status": "Complete"}
-        case _:
-            return {"Error": "UnknownCommand"}
 
 
 class _DiagnosticsRequest(msgspec.Struct, frozen=True, rename="pascal"):

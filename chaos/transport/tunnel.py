@@ -10,8 +10,9 @@ from typing import Annotated, Literal
 import msgspec
 
 from perfowl.chaos.phone import Phone
+from perfowl.chaos.transport.cable import is_too_large
 from perfowl.chaos.transport.connections import BadRequest, Connections, Handler, Route
-from perfowl.chaos.transport.rsd import RSD, remote_services, serve_rsd
+from perfowl.chaos.transport.rsd import RSD, Discovery
 from perfowl.chaos.transport.segments import (
     HEADER_BYTES,
     IPV6_HEADER,
@@ -45,10 +46,9 @@ async def serve_tunnel(
 
     network = ipaddress.IPv6Network((b"\xfd" + secrets.token_bytes(5) + bytes(10), 64))
     phone_address, host_address = network[1].packed, network[2].packed
-    services = remote_services(phone, Route.TUNNEL)
-    ports = {name: connections.next_port() for name in services}
-    services[RSD] = functools.partial(serve_rsd, phone, dict(ports))
-    ports[RSD] = connections.next_port()
+    discovery = Discovery(phone, Route.TUNNEL)
+    services, ports = discovery.handlers, discovery.ports
+    ports |= {name: connections.next_port() for name in services}
     reply = msgspec.json.encode(
         {
             "type": "serverHandshakeResponse",
@@ -64,6 +64,8 @@ async def serve_tunnel(
         return asyncio.StreamReaderProtocol(asyncio.StreamReader(), accepted)
 
     def send(segments: list[Segment]) -> None:
+        if phone.conditions.holding:
+            segments = [each for each in segments if not is_too_large(phone, len(each.payload))]
         if not writer.is_closing() and writer.transport.get_write_buffer_size() < _MAX_BACKLOG_BYTES:
             writer.write(b"".join(pack_packet(phone_address, host_address, each) for each in segments))
 

@@ -1,7 +1,6 @@
 """A stand-in for pymobiledevice3's tunneld, whose one tunnel is ordinary loopback TCP."""
 
 import asyncio
-import functools
 import http
 import socket
 
@@ -9,7 +8,7 @@ import msgspec
 
 from perfowl.chaos.phone import Phone
 from perfowl.chaos.transport.connections import Connections, Handler, Route
-from perfowl.chaos.transport.rsd import RSD, remote_services, serve_rsd
+from perfowl.chaos.transport.rsd import RSD, Discovery
 
 _LOOPBACK = "127.0.0.1"
 
@@ -63,15 +62,13 @@ class Tunneld:
         return {self._phone.udid: [tunnel]}
 
     async def _open_tunnel(self) -> None:
-        ports: dict[str, int] = {}
-        services = remote_services(self._phone, Route.TUNNELD)
-        services[RSD] = functools.partial(serve_rsd, self._phone, ports)
+        discovery = Discovery(self._phone, Route.TUNNELD)
         servers = []
-        for name, handler in services.items():
+        for name, handler in discovery.handlers.items():
             on_cable = self._connections.over_cable(Route.TUNNELD, name, handler)
-            server, ports[name] = await self._listen(on_cable)
+            server, discovery.ports[name] = await self._listen(on_cable)
             servers.append(server)
-        self._tunnel_servers, self._rsd_port = servers, ports.pop(RSD)
+        self._tunnel_servers, self._rsd_port = servers, discovery.ports[RSD]
         if not self._phone.plugged:
             self.unplug()
 

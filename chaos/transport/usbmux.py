@@ -11,6 +11,7 @@ from perfowl.chaos.transport.connections import BadRequest
 from perfowl.chaos.transport.lockdown import Lockdown
 from perfowl.chaos.transport.pairing import Pairing
 from perfowl.chaos.transport.plists import Plist, parse_plist, read_body
+from perfowl.chaos.transport.refusals import closes_handshake
 
 # Total length, version, message type, tag.
 _HEADER = struct.Struct("<4I")
@@ -56,6 +57,8 @@ class Usbmuxd:
                 await self._listen(reader, writer)
                 return
             if request.kind == "Connect" and self._phone.plugged and request.device_id == self._device_id:
+                if closes_handshake(self._phone, "connect"):
+                    return
                 port = (request.swapped_port & 0xFF) << 8 | request.swapped_port >> 8
                 if handler := self._lockdown.connect(port):
                     # No waiting here: a client's first TLS bytes must not land in the plain reader.

@@ -77,6 +77,8 @@ def test_the_built_in_scenarios_load_and_the_default_has_no_faults():
         ('[[fault]]\nkind = "jank"\nat = true', ["`fault[0].at`"]),
         ('[[fault]]\nkind = "jank"\nlevel = 1', ["`level`", "jank"]),
         ('[[fault]]\nkind = "column-order"\nvariant = "odd"', ["odd", "mislabelled"]),
+        ('[[fault]]\nkind = "early-close"\nchannel = "energy"', ["`channel`", "sysmontap"]),
+        ('[[fault]]\nkind = "connection-reset"\nchannel = "graphic"', ["`fault[0].channel`", "`graphics`"]),
         ("ios = 17.5", ["`ios`", "quotes"]),
         ('ios = "14.8"', ["`ios`", "15.0"]),
         ('speed = "2"', ["`speed`", "without quotes"]),

@@ -95,9 +95,28 @@ class Client:
             self.phone.clock.after(int(seconds * 1e9), done.set)
         await done.wait()
 
+    def start_app(self):
+        start_app(self.phone)
+
+    async def until_fault_ends(self):
+        await fault_end(self.phone)
+
     def truth(self, kind):
         events = map(json.loads, self._truth_path.read_text().splitlines())
         return [event for event in events if event["kind"] == kind]
+
+
+def start_app(phone):
+    """With no call from a client. Timed faults count from here."""
+    with phone.clock.moment():
+        phone.launcher.launch(phone.processes.subject)
+
+
+async def fault_end(phone):
+    ended = asyncio.Event()
+    stop_listening = phone.fault_ended.listen(lambda _: ended.set())
+    await ended.wait()
+    stop_listening()
 
 
 def run(folder, toml, story):
