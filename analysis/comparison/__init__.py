@@ -1,0 +1,1 @@
+"""Build against build. Only the commands import this package, since it needs scipy."""
