@@ -10,7 +10,7 @@ from pymobiledevice3.dtx.exceptions import DTXNSCodingError
 
 from perfowl.actors.failures import describe
 from perfowl.actors.logs import log_failure
-from perfowl.protocol.errors import PerfowlError, innermost
+from perfowl.protocol.errors import PerfowlError, connection_lost, innermost
 from perfowl.protocol.records import Failure
 
 CALL_DEADLINE_S = 10
@@ -25,12 +25,6 @@ class RefusedError(PerfowlError):
             f"{error.error.domain} error {self.number}" if isinstance(error, DTXNsError) else "unknown call"
         )
         super().__init__("refused", f"The phone refused {doing} ({cause}).")
-
-
-def connection_lost(doing: str) -> PerfowlError:
-    return PerfowlError(
-        "connection-lost", f"The connection to the phone ended during {doing}; check the cable."
-    )
 
 
 def untrusted() -> PerfowlError:
@@ -67,7 +61,7 @@ def device_call(doing: str, within_s: float = CALL_DEADLINE_S) -> Iterator[None]
         pmd.NoDeviceConnectedError,
         pmd.NotConnectedError,
     ) as error:
-        raise connection_lost(doing) from error
+        raise connection_lost() from error
     except (pmd.PyMobileDevice3Exception, DTXProtocolError, DTXNSCodingError) as error:
         raise PerfowlError(
             "device-error", f"The phone failed {doing} ({type(error).__name__}); replug or restart it."

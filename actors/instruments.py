@@ -15,8 +15,8 @@ from pymobiledevice3.dtx import (
     dtx_on_notification,
 )
 
-from perfowl.actors.device_errors import CALL_DEADLINE_S, connection_lost, device_call
-from perfowl.protocol.errors import PerfowlError
+from perfowl.actors.device_errors import CALL_DEADLINE_S, device_call
+from perfowl.protocol.errors import PerfowlError, connection_lost
 
 SERVICES = "com.apple.instruments.server.services."
 
@@ -95,7 +95,7 @@ class Service(DTXService):
         else:
             push = self._pushes.get_nowait()
         if push is _CLOSED:
-            raise connection_lost(f"the {self.name} stream")
+            raise connection_lost()
         return push
 
 

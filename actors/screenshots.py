@@ -50,6 +50,8 @@ class Screenshots(SourceActor):
     async def prepare(self, command: Prepare) -> tuple[list[Stream], list[Limitation]]:
         self._service = await (await Instruments.through(command.link_path)).open(SERVICES + "screenshot")
         self._mode = command.plan.screenshots
+        # Taking one would slow the launch that is being timed.
+        self._first_wait_s = 0.0 if command.plan.untraced_reason() or self.post.epoch > 1 else 1.0
         return [Stream((Source.SCREENSHOTS,), self._run, vital=True)], []
 
     async def handle(self, command: Command) -> Outcome | None:
@@ -67,7 +69,7 @@ class Screenshots(SourceActor):
 
     async def _run(self, feed: Feed) -> None:
         feed.started()
-        wait_s = 0.0
+        wait_s = self._first_wait_s
         while await feed.rest(wait_s):
             host_ns, png = time.monotonic_ns(), None
             with anyio.CancelScope() as self._in_flight:

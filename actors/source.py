@@ -126,7 +126,7 @@ class SourceActor(ABC):
                 self._failure = failure
                 all_streams.cancel()
                 return
-            self.post.tell_soon(Diagnostic(failure.reason, f"{stream.sources[0]}: {failure.sentence}"))
+            self.post.tell_soon(Diagnostic(failure.reason, failure.sentence, stream.sources[0]))
             if time.monotonic_ns() - began_ns > _LONGEST_RETRY_S * SECOND_NS:
                 retry_s = _FIRST_RETRY_S
             if stream.vital or not await feed.rest(retry_s):

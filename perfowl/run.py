@@ -8,7 +8,7 @@ import msgspec
 import trio
 
 from perfowl.protocol.durations import SECOND_NS
-from perfowl.protocol.errors import PerfowlError, innermost
+from perfowl.protocol.errors import PerfowlError, PoisonedError, innermost
 from perfowl.protocol.events import Diagnostic, Error, SessionRecovered
 from perfowl.protocol.plan import CapturePlan, LaunchMode
 from perfowl.protocol.report import Completeness
@@ -16,7 +16,7 @@ from perfowl.protocol.values import Value
 from perfowl.supervisor.crew import Emit, open_crew
 from perfowl.supervisor.options import SessionOptions
 from perfowl.supervisor.preparation import Preparation
-from perfowl.supervisor.session import PoisonedError, Session
+from perfowl.supervisor.session import Session
 from perfowl.supervisor.spawner import FORKS, Spawner, open_spawner
 
 MOST_POISONINGS = 3

@@ -14,6 +14,14 @@ class InputError(PerfowlError):
     """What the user typed or wrote is wrong. Exit status 2."""
 
 
+class PoisonedError(PerfowlError):
+    """The writer or the report actor has failed. The session's files stay as they are, unsealed."""
+
+
+def connection_lost() -> PerfowlError:
+    return PerfowlError("connection-lost", "The connection to the phone was lost; check the cable.")
+
+
 def innermost(error: BaseException) -> BaseException:
     """The first failure that nested task groups have wrapped."""
     while isinstance(error, BaseExceptionGroup):

@@ -63,10 +63,11 @@ class IncidentSeen(Message, frozen=True, tag="incident"):
 
 
 class Diagnostic(Message, frozen=True):
-    """Something went wrong, and the recording goes on."""
+    """Something went wrong, and the recording goes on. `about` names a source or an actor."""
 
     reason: str
     message: str
+    about: str | None = None
 
 
 class Stopping(Message, frozen=True):

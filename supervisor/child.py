@@ -27,7 +27,7 @@ from perfowl.protocol.control import (
     Request,
     Stamp,
 )
-from perfowl.protocol.errors import InputError, PerfowlError
+from perfowl.protocol.errors import InputError, PerfowlError, PoisonedError
 from perfowl.protocol.records import Failure
 from perfowl.protocol.sources import Actor
 from perfowl.supervisor.spawner import Spawner
@@ -65,6 +65,7 @@ class Child:
         self.death = Failure("process-died", f"The {actor} process was killed.")
         self._greeted = trio.Event()
         self._doomed = False
+        self._error = PoisonedError if actor in (Actor.WRITER, Actor.REPORT) else PerfowlError
         self._awaited: dict[Stamp, trio.MemorySendChannel[Outcome]] = {}
 
     async def run(self) -> None:
@@ -93,7 +94,7 @@ class Child:
         if not self._greeted.is_set():
             self.kill(Failure("process-hung", f"The {self.actor} process did not start in {BIRTH_S} s."))
         if self._doomed or self.dead.is_set():
-            raise PerfowlError(self.death.reason, self.death.sentence)
+            raise self._error(self.death.reason, self.death.sentence)
 
     async def ask(self, command: Command, expected: type[Expected], within_s: float = math.inf) -> Expected:
         """Never hangs on a dead child, and `watch` makes a hung one dead."""
@@ -109,11 +110,11 @@ class Child:
         if waiting.cancelled_caught:
             raise PerfowlError("process-hung", f"The {self.actor} process gave no answer in {within_s:g} s.")
         if isinstance(outcome, Rejected):
-            raise (InputError if outcome.wrong_input else PerfowlError)(
+            raise (InputError if outcome.wrong_input else self._error)(
                 *msgspec.structs.astuple(outcome.failure)
             )
         if not isinstance(outcome, expected):
-            raise PerfowlError(self.death.reason, self.death.sentence)
+            raise self._error(self.death.reason, self.death.sentence)
         return outcome
 
     def tell(self, command: Command) -> None:

@@ -13,7 +13,7 @@ from perfowl.protocol.control import (
     Prepared,
 )
 from perfowl.protocol.device import App, Device
-from perfowl.protocol.errors import PerfowlError, innermost
+from perfowl.protocol.errors import PerfowlError, connection_lost, innermost
 from perfowl.protocol.events import AppReady, Diagnostic
 from perfowl.protocol.plan import CapturePlan, LaunchMode
 from perfowl.protocol.records import Failure, Limitation, PreparationState
@@ -78,7 +78,7 @@ class Preparation:
                 code = error.code
                 if code not in told:
                     told.add(code)
-                    self.crew.emit(Diagnostic(code, f"Waiting for the phone: {error.sentence}"))
+                    self.crew.emit(Diagnostic(code, f"{error.sentence} Waiting."))
             # Looking for an absent phone costs it nothing.
             if code == "no-device":
                 await trio.sleep(_LOOK_FOR_PHONE_S)
@@ -119,7 +119,7 @@ class Preparation:
     async def prepare_actor(self, actor: Actor) -> tuple[Child, list[Limitation]]:
         crew = self.crew
         if (link := crew.children.get(Actor.LINK)) is None:
-            raise PerfowlError("connection-lost", "The connection to the phone ended; check the cable.")
+            raise connection_lost()
         child = link if actor is Actor.LINK else await crew.hire(actor)
         prepared = await child.ask(Prepare(self.plan, self.app, crew.address(link, "dtx")), Prepared)
         return child, prepared.limitations

@@ -13,7 +13,7 @@ from perfowl.protocol import control, events
 from perfowl.protocol.channel import dial_one_way
 from perfowl.protocol.control import AppRunning, Done
 from perfowl.protocol.durations import SECOND_NS
-from perfowl.protocol.errors import PerfowlError, innermost
+from perfowl.protocol.errors import PerfowlError, PoisonedError, innermost
 from perfowl.protocol.plan import LaunchMode
 from perfowl.protocol.records import (
     ClockMapping,
@@ -38,7 +38,7 @@ from perfowl.store.manifest import (
     publish_manifest,
     saved_manifest,
 )
-from perfowl.store.reader import read_seal
+from perfowl.store.reader import DamagedError, read_seal
 from perfowl.supervisor import disk
 from perfowl.supervisor.child import Child
 from perfowl.supervisor.options import OnExit, SessionOptions
@@ -52,10 +52,6 @@ STALL_TICKS = 120
 SEAL_S = 10
 # Time for the screenshots after a death, and for its report.
 _AFTER_EXIT_S = 3
-
-
-class PoisonedError(PerfowlError):
-    """The session's files stay as they are, unsealed."""
 
 
 def _now() -> str:
@@ -161,16 +157,13 @@ class Session:
     async def _begin(self, recording: trio.Nursery) -> None:
         sources, mode = self._sources, self._preparation.plan.launch_mode
         dvt = self._crew.children[Actor.DVT]
-        # Taking a screenshot would slow the launch that is being timed.
-        before_launch: list[Actor] = [
-            a for a in self._preparation.actors if a not in (Actor.DVT, Actor.SCREENSHOTS)
-        ]
         await sources.start(Actor.DVT)
         if mode is LaunchMode.ATTACH:
             await self._attach(dvt, None)
         async with trio.open_nursery() as starting:
-            for actor in before_launch:
-                starting.start_soon(sources.start, actor)
+            for actor in self._preparation.actors:
+                if actor is not Actor.DVT:
+                    starting.start_soon(sources.start, actor)
         traced_pid = None
         if mode is not LaunchMode.ATTACH:
             self._emit(events.LaunchRequested(mode))
@@ -184,13 +177,15 @@ class Session:
         if tracer := sources.running(Actor.CORE_PROFILE):
             tracer.tell(control.Bind(traced_pid))
 
+        if self.was_stopped:
+            return
         self.state.move(SessionState.RECORDING)
         self.began_at, planned_ns = trio.current_time(), self._options.planned_ns
         self._records.send_nowait(RecordingBegan(time.monotonic_ns()))
         self._emit(events.Recording(self.id, None if planned_ns is None else planned_ns / SECOND_NS))
         for actor in self._preparation.actors:
             if actor is not Actor.LINK:
-                recording.start_soon(self._keep, actor)
+                recording.start_soon(sources.keep, actor)
         recording.start_soon(self._follow_exits)
         if planned_ns is not None:
             await trio.sleep_until(self.began_at + planned_ns / SECOND_NS)
@@ -204,14 +199,6 @@ class Session:
         except PerfowlError as error:
             dvt.kill(Failure(error.code, error.sentence))
             raise
-
-    async def _keep(self, actor: Actor) -> None:
-        if actor is Actor.SCREENSHOTS:
-            if tracer := self._sources.running(Actor.CORE_PROFILE):
-                with trio.move_on_after(TICK_S):
-                    await tracer.finished.wait()
-            await self._sources.start(actor)
-        await self._sources.keep(actor)
 
     async def _follow_exits(self) -> None:
         backoff = Backoff(first_s=1, longest_s=60)
@@ -309,6 +296,8 @@ class Session:
 
     def _fail(self, error: BaseException) -> BaseException:
         self.state.move(SessionState.FAILED)
+        if isinstance(error, DamagedError):
+            error = PoisonedError(error.code, error.sentence)
         if isinstance(error, OSError):
             error = PoisonedError(
                 "system-error", f"The session's files could not be written: {error.strerror}."

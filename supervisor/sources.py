@@ -79,7 +79,7 @@ class Sources:
                 await self._retire(child, child.failure)
                 if child.failure is None:
                     return
-                self._crew.emit(Diagnostic(child.failure.reason, f"{actor}: {child.failure.sentence}"))
+                self._crew.emit(Diagnostic(child.failure.reason, child.failure.sentence, actor))
             # The kernel trace serves the launch alone, and nothing launches the app a second time for it.
             if actor is Actor.CORE_PROFILE:
                 return

@@ -3,6 +3,8 @@
 import math
 import time
 
+import anyio
+
 from perfowl.actors.instruments import Service, integer, number
 from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.records import ClockMapping
@@ -14,13 +16,16 @@ _FINEST_ERROR = 1e-4
 class DeviceClock:
     def __init__(self, device_info: Service) -> None:
         self._device_info = device_info
+        self._reading = anyio.Lock()
         self._baseline: ClockMapping | None = None
         self._rate, self._rate_error = 1.0, math.inf
 
     async def read(self) -> ClockMapping:
-        before_ns = time.monotonic_ns()
-        reply = await self._device_info.call("machTimeInfo")
-        round_trip_ns = time.monotonic_ns() - before_ns
+        # One at a time, so that mappings are in the order of both clocks.
+        async with self._reading:
+            before_ns = time.monotonic_ns()
+            reply = await self._device_info.call("machTimeInfo")
+            round_trip_ns = time.monotonic_ns() - before_ns
         # Absolute time and the timebase; newer releases add continuous time, Unix time and the zone.
         items = [*reply, *[None] * 5][:5] if isinstance(reply, list) else [None] * 5
         ticks, numerator, denominator, continuous_ticks = map(integer, items[:4])

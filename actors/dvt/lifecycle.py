@@ -29,6 +29,7 @@ from perfowl.protocol.records import (
     AppNotice,
     AppPoll,
     AppState,
+    ClockMapping,
     Reading,
 )
 from perfowl.protocol.sources import Source
@@ -125,7 +126,7 @@ class Lifecycle:
         return AppRunning(self._current.pid if self._current else pid, fresh=False)
 
     async def run(self, feed: Feed) -> None:
-        feed.put(await self.clock.read())
+        await self._map_clock()
         await self._notifications.call("setApplicationStateNotificationsEnabled:", True)
         await self._notifications.call("setMemoryNotificationsEnabled:", True)
         feed.started()
@@ -146,7 +147,7 @@ class Lifecycle:
                     await self._poll()
                     self._count(feed.now_ns())
                 else:
-                    feed.put(await self.clock.read())
+                    await self._map_clock()
                 if last:
                     tasks.cancel_scope.cancel()
                     return
@@ -184,16 +185,18 @@ class Lifecycle:
             f"The phone would not launch {self.app.bundle_id}; unlock it, and check that the app opens by hand.",
         )
 
+    async def _map_clock(self) -> ClockMapping:
+        self._outbox.put(mapping := await self.clock.read())
+        return mapping
+
     async def _poll(self) -> None:
         async with self._looking:
             # A list that a change overtook could show the state on either side of it.
             for _ in range(3):
                 news = self._news
-                begin = await self.clock.read()
+                begin = await self._map_clock()
                 self._in_front = await self._look()
-                end = await self.clock.read()
-                self._outbox.put(begin)
-                self._outbox.put(end)
+                end = await self._map_clock()
                 if news == self._news:
                     process = self._current.number if self._current else None
                     self._outbox.put(AppPoll(begin.ticks, end.ticks, process, self._in_front))

@@ -6,6 +6,7 @@ from functools import partial
 
 import anyio
 from pymobiledevice3.service_connection import ServiceConnection
+from pymobiledevice3.services.diagnostics import DiagnosticsService
 
 from perfowl.actors.device_errors import device_call
 from perfowl.actors.link import battery
@@ -65,8 +66,10 @@ class Link(SourceActor):
             case FindApp():
                 return AppFound(await find_app(self._phone.services, command.bundle_id))
             case CheckLink():
+                # A fresh connection, since the phone closes an idle one on a link that is sound.
                 with device_call("a check of the link", _CHECK_S):
-                    await self._phone.services.get_value(key="ProductVersion")
+                    async with DiagnosticsService(self._phone.services):
+                        pass
             case Investigate():
                 if self._reports:
                     self._reports.expect_report()

@@ -101,3 +101,34 @@ def sweep(
             tally.run("Error returns", error_returns, jobs)
     tally.summarise("cases")
     raise typer.Exit(Status.OK if tally.passed else Status.FAILED)
+
+
+@app.command()
+def stall(
+    seconds: Annotated[
+        float, typer.Option(metavar="N", min=1, max=100, help="After 120 the session would be poisoned.")
+    ] = 60,
+) -> None:
+    """Stop the writer under a 30 MiB/s kernel trace, and check memory and the report."""
+    from perfowl.chaos.campaign import stall as trial
+    from perfowl.terminal.output import print_table
+
+    def mib(size_bytes: float) -> str:
+        return f"{size_bytes / 2**20:,.1f}"
+
+    result = trial.stall(seconds)
+    print_table(
+        ["Process", "MiB before", "MiB at most", "Growth"],
+        ([name, mib(m.before), mib(m.peak), mib(m.peak - m.before)] for name, m in result.memory.items()),
+    )
+    print(
+        f"\nThe writer stood still for {result.stalled_s:.1f} s, while the phone sent {mib(result.flood_bytes)} MiB."
+    )
+    print(f"A process may grow by {mib(trial.LIMIT_BYTES)} MiB.")
+    if result.queue_peak_bytes is not None:
+        print(f"The fullest queue held {mib(result.queue_peak_bytes)} MiB.")
+    for problem in result.problems:
+        print(f"The report says: {problem['source']}: {problem['reason']}: {problem['sentence']}")
+    for violation in result.violations:
+        print(f"FAIL  {violation}")
+    raise typer.Exit(Status.FAILED if result.violations else Status.OK)

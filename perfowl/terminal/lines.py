@@ -1,5 +1,6 @@
 """Events as sentences, and the few metrics that stand for a snapshot."""
 
+import time
 from typing import NamedTuple
 
 from perfowl.protocol import events
@@ -7,6 +8,8 @@ from perfowl.protocol.device import App, Device, Origin
 from perfowl.protocol.registry import BY_ID
 from perfowl.protocol.report import Snapshot
 from perfowl.terminal.text import clock, figure, printable, quantity
+
+_REPEAT_S = 3
 
 
 class Gauge(NamedTuple):
@@ -44,6 +47,20 @@ def status_line(snapshot: Snapshot, elapsed_s: float) -> str:
                 f"{gauge.label} {gauge.text(value) if isinstance(value, int | float) else f'- ({latest.reason})'}"
             )
     return "  ".join(parts)
+
+
+class Narrator:
+    """One pulled cable fails every source, which is said once."""
+
+    def __init__(self) -> None:
+        self._last: tuple[str, float] | None = None
+
+    def tell(self, event: events.Event) -> str | None:
+        if isinstance(event, events.Diagnostic) and event.about:
+            last, self._last = self._last, (event.message, time.monotonic())
+            if last and last[0] == event.message and self._last[1] - last[1] < _REPEAT_S:
+                return None
+        return sentence(event)
 
 
 def sentence(event: events.Event) -> str | None:

@@ -86,14 +86,15 @@ def _header(report: Report) -> Iterator[Text]:
 
 
 def _problems(report: Report) -> RenderableType | None:
-    grid = _grid()
+    alike = defaultdict(list)
     for problem in report.problems:
-        times = f" ({problem.count} times)" if problem.count > 1 else ""
-        style = "yellow" if problem.loses_data else None
-        grid.add_row(
-            problem.source or "session", problem.reason, printable(problem.sentence) + times, style=style
-        )
-    return grid if report.problems else None
+        alike[problem.sentence, problem.loses_data].append(problem)
+    lines = []
+    for (sentence, loses_data), problems in alike.items():
+        sources = [f"{p.source or 'session'}{f' ({p.count} times)' if p.count > 1 else ''}" for p in problems]
+        lines.append(Text(printable(sentence), "yellow" if loses_data else ""))
+        lines.append(Text(f"  {problems[0].reason}: {', '.join(sources)}", "dim"))
+    return Text("\n").join(lines) if lines else None
 
 
 def _incidents(report: Report, everything: bool) -> RenderableType | None:

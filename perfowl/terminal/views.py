@@ -19,7 +19,7 @@ from perfowl.protocol import events
 from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.report import Snapshot
 from perfowl.store.reader import SavedSession
-from perfowl.terminal.lines import sentence, status_line
+from perfowl.terminal.lines import Narrator, sentence, status_line
 from perfowl.terminal.live import LiveView
 from perfowl.terminal.output import open_console
 from perfowl.terminal.report import print_report
@@ -40,7 +40,7 @@ def _show_json(inbox: Events) -> None:
 
 def _show_lines(inbox: Events) -> None:
     """Status lines grow further apart, so that a night's log stays short."""
-    began, due_s = None, 0.0
+    began, due_s, narrator = None, 0.0, Narrator()
     shortest_s, longest_s = _STATUS_LINE_S
     for event in iter(inbox.get, None):
         if isinstance(event, events.Recording):
@@ -54,12 +54,12 @@ def _show_lines(inbox: Events) -> None:
             print(status_line(event, elapsed_s), flush=True)
         elif isinstance(event, events.SessionSaved):
             _print_saved(event)
-        elif line := sentence(event):
+        elif line := narrator.tell(event):
             print(line, flush=True)
 
 
 def _show_live(inbox: Events) -> None:
-    view, console, saved = LiveView(), open_console(), []
+    view, narrator, console, saved = LiveView(), Narrator(), open_console(), []
     with Live(
         console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
     ) as live:
@@ -74,7 +74,7 @@ def _show_live(inbox: Events) -> None:
             view.take(event)
             if isinstance(event, events.SessionSaved):
                 saved.append(event)
-            elif line := sentence(event):
+            elif line := narrator.tell(event):
                 warns = isinstance(event, events.Diagnostic | events.IncidentSeen | events.Error)
                 console.print(line, style="yellow" if warns else None)
     for last in saved:
