@@ -49,6 +49,7 @@ class Played(msgspec.Struct):
     landed: list[Strike] = []
     storage_armed: bool = False
     supervisor_killed: bool = False
+    signalled: bool = False
     stopped_early: bool = False
     comeback_checked: bool = False
     never_back: list[str] = []
@@ -72,7 +73,6 @@ class _Director:
         self._must_end_by = math.inf
         self._calm_ns: int | None = None
         self._looked_at = 0.0
-        self._signalled = False
         self._frozen = False
         self._awaits_comeback = self._schedule.stop_by is not StopBy.DURATION and not self._schedule.stop_at
         for strike in self._schedule.strikes:
@@ -126,7 +126,7 @@ class _Director:
             timer[1]()
         if Phase.SEALING in self._began:
             (self._stage.control / tap.RELEASED).touch()
-        if self._signalled:
+        if self._played.signalled:
             return
         if self._starting_since is not None:
             if Phase.PREPARING in self._began and now > self._starting_since + _SLOW_START_S:
@@ -166,7 +166,10 @@ class _Director:
     def _stop(self) -> bool:
         number = signal.SIGINT if self._schedule.stop_by is StopBy.SIGINT else signal.SIGTERM
         self._recorder.process.send_signal(number)
-        self._signalled, self._must_end_by = True, min(self._must_end_by, time.monotonic() + PATIENCE_S)
+        self._played.signalled, self._must_end_by = (
+            True,
+            min(self._must_end_by, time.monotonic() + PATIENCE_S),
+        )
         return True
 
     def _strike(self, strike: Strike) -> bool:

@@ -25,12 +25,21 @@ _VICTIMS = (
     *layout.INDEXES,
     layout.PLAN,
 )
+_TAILS = (FaultKind.TAP_NO_END, FaultKind.TAP_LATE_END, FaultKind.TAP_ENDLESS, FaultKind.TAP_SILENT_END)
 _SEAL_DRAFTS = (layout.FINAL, layout.SEAL)
 _KEY_CHOICES: dict[str, tuple[object, ...]] = {
     "pid": ("new", "same", "reused"),
     "report": (True, False),
     "report_after_ns": (Duration(SECOND_NS // 10), Duration(SECOND_NS)),
     "suspend_after_ns": (None, Duration(SECOND_NS // 5)),
+    "relaunch_after_ns": (None, Duration(SECOND_NS // 5)),
+    "delay_ns": (Duration(SECOND_NS // 2), Duration(3 * SECOND_NS)),
+    "count": (None, 1, 2),
+    "channel": ("all", "activity-trace", "core-profile", "sysmontap"),
+    "selector": ("systemInformation", "machTimeInfo", "runningProcesses", "takeScreenshot"),
+    "seconds": (3600.0, -3600.0, 0.5),
+    # The whole trace is read back for the audit, so a full flood has a trial of its own.
+    "mb_per_s": (2.0,),
 }
 
 
@@ -119,7 +128,12 @@ class Schedule(msgspec.Struct, frozen=True):
 def _describe(fault: Fault) -> str:
     begins = "from the start" if fault.at_ns is None else f"at {fault.at_ns / SECOND_NS:g} s"
     lasts = "" if fault.duration_ns is None else f" for {fault.duration_ns / SECOND_NS:g} s"
-    return " ".join(filter(None, [fault.kind, fault.variant, begins])) + lasts
+    keys = [
+        f"{field.removesuffix('_ns')}={value / SECOND_NS if field.endswith('_ns') else value}"
+        for field in _KEY_CHOICES
+        if field.removesuffix("_ns") in fault.kind.keys and (value := getattr(fault, field)) is not None
+    ]
+    return " ".join(filter(None, [fault.kind, fault.variant, *keys, begins])) + lasts
 
 
 def _exists(target: str, phase: Phase) -> bool:
@@ -174,8 +188,13 @@ def draw(seed: int, number: int) -> Schedule:
     launch = dice.choices(["cold", "normal", "attach"], [6, 1, 1])[0]
     running = launch == "attach" or dice.random() < 0.2
     # With the app already running, the phone's faults count from power-on and so fall in the preparation.
-    if cards[0] in _PHONE or any(strike.target == Actor.CORE_PROFILE for strike in strikes):
+    if cards[0] in _PHONE:
         launch, running = "cold", False
+    # The kernel trace would otherwise end with the launch, before most of its faults are due.
+    aimed_at_trace = any(strike.target == Actor.CORE_PROFILE for strike in strikes) or any(
+        "kernel" in fault.kind or Actor.CORE_PROFILE in (fault.variant, fault.channel) for fault in faults
+    )
+    tracing = ("--compare-frames", "5s") if aimed_at_trace else ()
     scenario = Scenario(
         ios=dice.choice(_RELEASES),
         seed=dice.randrange(1 << 32),
@@ -199,7 +218,7 @@ def draw(seed: int, number: int) -> Schedule:
         stop_by=stop_by,
         duration_s=duration_s,
         stop_at=stop_at,
-        arguments=("--launch", launch, "--on-exit", on_exit),
+        arguments=("--launch", launch, "--on-exit", on_exit, *tracing),
         strikes=tuple(strikes),
         storage=storage,
         seal_draft=layout.FINAL if storage and storage.victim else dice.choice(_SEAL_DRAFTS),
@@ -224,7 +243,10 @@ def _phone_fault(dice: random.Random, kind: FaultKind, variant: str) -> Fault:
         for field, choices in _KEY_CHOICES.items()
         if field.removesuffix("_ns") in kind.keys
     }
-    at_ns = time(0, 1.8, chance=0.8)
+    # Those that are counted mostly befall a connection, a call or a tap as it begins.
+    at_ns = time(0, 1.8, chance=0.4 if "count" in kind.keys else 0.8)
+    if kind in _TAILS:
+        return Fault(kind, at_ns, None, variant, **keys)
     # One that holds from power-on must outlast the preparation to be felt by the recording.
     duration_ns = time(0.1, 1.2, chance=0.75) if at_ns is not None else time(1, 4, chance=0.5)
     return Fault(kind, at_ns, duration_ns, variant, **keys)

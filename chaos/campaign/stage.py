@@ -34,8 +34,12 @@ class Stage:
     def environment(self, preamble: str = "", **orders: Any) -> dict[str, str]:
         """Puts the tap in every process that is given it. Each then runs `preamble`, which is Python."""
         (self.control / tap.ORDERS).write_bytes(msgspec.json.encode(Orders(str(self.sessions), **orders)))
-        source = f"import {tap.__name__} as tap\ntap.install({str(self.control)!r})\n{preamble}\n"
-        (self.control / "sitecustomize.py").write_text(source, encoding="utf-8")
+        return self.untapped_environment(
+            f"import {tap.__name__} as tap\ntap.install({str(self.control)!r})\n{preamble}"
+        )
+
+    def untapped_environment(self, preamble: str) -> dict[str, str]:
+        (self.control / "sitecustomize.py").write_text(preamble, encoding="utf-8")
         search = [str(self.control), *filter(None, [os.environ.get("PYTHONPATH")])]
         return {"PYTHONPATH": os.pathsep.join(search), "TMPDIR": str(self.scratch)}
 

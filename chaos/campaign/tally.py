@@ -67,21 +67,24 @@ class Tally:
                 signal.signal(number, handler)
 
     def summarise(self, unit: str) -> None:
-        rows: dict[str, Counter[str]] = defaultdict(Counter)
-        outcomes = Counter(verdict.outcome for verdict in self._verdicts)
+        ends: dict[str, Counter[str]] = defaultdict(Counter)
+        blamed = Counter[str]()
         for verdict in self._verdicts:
             for fault, landed in verdict.faults:
-                rows[fault].update({"drawn": 1, verdict.outcome if landed else "missed": 1})
-                rows[fault]["violations"] += bool(verdict.violations)
-        columns = ["drawn", "missed", *sorted(outcomes), "violations"]
+                ends[fault][verdict.outcome if landed else "missed"] += 1
+                blamed[fault] += bool(verdict.violations)
         self.say("")
         print_table(
-            ["Fault", *(column.capitalize() for column in columns)],
-            ([fault, *(str(rows[fault][column] or "") for column in columns)] for fault in sorted(rows)),
+            ["Fault", "Drawn", "Violations", "Outcomes"],
+            ([f, str(ends[f].total()), str(blamed[f]), _listed(ends[f])] for f in sorted(ends)),
         )
         failed = sum(bool(verdict.violations) for verdict in self._verdicts)
-        ends = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common()) or "none ended"
+        outcomes = _listed(Counter(verdict.outcome for verdict in self._verdicts)) or "none ended"
         self.say(
-            f"\n{'Interrupted after ' if self.interrupted else ''}{len(self._verdicts)} {unit} ({ends}): "
+            f"\n{'Interrupted after ' if self.interrupted else ''}{len(self._verdicts)} {unit} ({outcomes}): "
             + (f"{failed} with violations." if failed else "no violation.")
         )
+
+
+def _listed(outcomes: Counter[str]) -> str:
+    return ", ".join(f"{count} {outcome}" for outcome, count in outcomes.most_common())

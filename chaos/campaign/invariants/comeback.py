@@ -10,7 +10,8 @@ _STEADY = (Source.DISPLAY, Source.SYSMON_SYSTEM, Source.GRAPHICS)
 
 def faults_are_over(scenario: Scenario, truth: list[Json]) -> bool | None:
     """None if they never will be."""
-    if any(fault.duration_ns is None for fault in scenario.faults):
+    # A phone that has lost its developer image needs its user.
+    if any(fault.duration_ns is None or fault.variant == "unmounted" for fault in scenario.faults):
         return None
     return sum(event["kind"] == "fault-end" for event in truth) == len(scenario.faults)
 

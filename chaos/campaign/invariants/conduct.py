@@ -54,10 +54,9 @@ def night_is_kept(played: Played, sessions: dict[str, Files], trace: list[Step])
         yield f"the session was lost to a fault that it should outlive: {played.errors.strip()}"
     if not first.saved and not played.storage_armed and not played.of_kind("session_recovered"):
         yield "the poisoned session was not recovered"
-    if first.saved and first.report["timeline"]["stopCause"] == "duration":
-        timeline = first.report["timeline"]
-        if played.schedule.stop_by is not StopBy.DURATION or timeline["attachedS"] is None:
-            yield "the session stopped for its duration, which had not passed"
+    had_time_left = played.schedule.duration_s and played.schedule.stop_by is not StopBy.DURATION
+    if had_time_left and not (played.signalled or played.storage_armed or played.of_kind("stopping")):
+        yield f"the run gave up with most of its time left: {played.errors.strip()}"
     for name, files in sessions.items():
         if "-part" in name and files.manifest and not files.manifest["previousSessionID"]:
             yield f"{name} does not name the session before it"

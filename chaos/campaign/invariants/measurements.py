@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,12 +16,23 @@ from perfowl.protocol.sources import Source
 _FRAME_TIME = "ios.frame.time"
 _COCOA_EPOCH_UNIX_S = 978_307_200
 _SYSMON_ROWS = {Source.SYSMON_PROCESS: "app", Source.SYSMON_SYSTEM: "system"}
-_POLLED = {"graphics": Source.GRAPHICS, "energy": Source.ENERGY, "battery": Source.BATTERY}
 
 
 class _TrueFrame(NamedTuple):
+    """`sleeps` counts the phone's sleeps before it."""
+
     present: int
     previous: int
+    sleeps: int
+
+
+class _TrueSample(NamedTuple):
+    """`stamp` is its time as sent. Two samples of different `lineage` have a gap between them."""
+
+    stamp: float
+    ticks: int
+    values: Json
+    lineage: object
 
 
 def counted_once(files: Files) -> Iterator[str]:
@@ -50,7 +62,7 @@ def counted_once(files: Files) -> Iterator[str]:
 def intervals_are_true(files: Files, truth: list[Json]) -> Iterator[str]:
     """Each window holds an unbroken chain of the frames that one connection carried."""
     row = next(row for row in files.report["coverage"] if row["metricID"] == _FRAME_TIME)
-    streams, covered = list(_frame_streams(truth, "frames").values()), set[Frame]()
+    streams, covered = _frame_streams(truth, "frames"), set[Frame]()
     for window in row["coverage"]:
         start, end = _ticks(files, window["startS"]), _ticks(files, window["endS"])
         frames = [frame for frame in files.frames if start <= frame.time_ticks < end]
@@ -72,6 +84,7 @@ def _is_chain(frames: list[Frame], sent: list[_TrueFrame]) -> bool:
     return len(sent) >= len(frames) and all(
         true.present == frame.time_ticks + offset
         and true.previous == before.present
+        and true.sleeps == before.sleeps
         and frame.interval_ticks == true.present - true.previous
         for frame, (before, true) in zip(frames[1:], itertools.pairwise(sent), strict=False)
     )
@@ -79,42 +92,42 @@ def _is_chain(frames: list[Frame], sent: list[_TrueFrame]) -> bool:
 
 def samples_are_true(files: Files, truth: list[Json]) -> Iterator[str]:
     """A value is the phone's. A rate is the rise since the sample before, on one connection, of one process."""
-    for source, key in _SYSMON_ROWS.items():
-        sent = [e for e in truth if e["kind"] == "sysmon" and e[key] and (key != "app" or e["app_row_sent"])]
+    for source in (*_SYSMON_ROWS, Source.PROCESS_NETWORK):
+        sent = list(_true_samples(truth, source))
         for reading, sample in _readings_and_samples(files, source):
-            now, before = _with_previous(sent, "ticks", reading["ticks"])
+            stamp = reading["ticks"] or reading["fields"].get("time") or 0
+            now = next((true for true in sent if abs(true.stamp - stamp) < 1e-4), None)
+            earlier = [
+                true for true in sent if now and true.lineage == now.lineage and true.ticks < now.ticks
+            ]
             for metric in METRICS:
-                value, field = sample["values"].get(metric.id), next(iter(metric.fields), "")
+                value = sample["values"].get(metric.id)
                 if value is None or metric.rule not in (Rule.AS_SENT, Rule.RATE):
                     continue
-                true = now and now[key][field]
-                if now and metric.rule is Rule.RATE:
-                    true = None
-                    if (
-                        before
-                        and _unbroken(before, now)
-                        and before[key].get("uniqueID") == now[key].get("uniqueID")
-                    ):
-                        true = (now[key][field] - before[key][field]) / _seconds(
-                            files, now["ticks"] - before["ticks"]
-                        )
-                yield from _compare(metric.id, sample, true)
+                field, where = metric.fields[0], f"{metric.id} at {sample['timeS']:.3f} s is {value}"
+                if now is None or (metric.rule is Rule.RATE and not earlier):
+                    yield f"{where}, which crosses a gap or was never sent"
+                    continue
+                true = now.values[field]
+                if metric.rule is Rule.RATE:
+                    true = (true - earlier[-1].values[field]) / _seconds(files, now.ticks - earlier[-1].ticks)
+                if true is None or not math.isclose(value, true, rel_tol=1e-4):
+                    yield f"{where}, and the truth is {true}"
 
-    polls = [event for event in truth if event["kind"] == "network"]
-    for reading, sample in _readings_and_samples(files, Source.PROCESS_NETWORK):
-        unix_s = _COCOA_EPOCH_UNIX_S + (reading["fields"].get("time") or 0)
-        now, _ = _with_previous(polls, "unix_time", unix_s)
-        now, before = _with_previous(
-            [e for e in polls if now and e["pid"] == now["pid"]], "unix_time", unix_s
-        )
-        for metric in METRICS:
-            if sample["values"].get(metric.id) is not None:
-                true, field = None, metric.fields[0]
-                if now and before and before["connection"] == now["connection"]:
-                    true = (now["sent"][field] - before["sent"][field]) / (
-                        now["unix_time"] - before["unix_time"]
-                    )
-                yield from _compare(metric.id, sample, true)
+
+def _true_samples(truth: list[Json], source: Source) -> Iterator[_TrueSample]:
+    sleeps = [event["ticks"] for event in _sleeps(truth)]
+    for event in truth:
+        if event["kind"] == "network" and source is Source.PROCESS_NETWORK:
+            stamp, ticks = event["unix_time"] - _COCOA_EPOCH_UNIX_S, event["sample_ticks"]
+            values, process = event["sent"], event["pid"]
+        elif event["kind"] == "sysmon" and (values := event.get(_SYSMON_ROWS.get(source, ""))):
+            if source is Source.SYSMON_PROCESS and not event["app_row_sent"]:
+                continue
+            stamp, ticks, process = event["ticks"], event["ticks"], values.get("uniqueID")
+        else:
+            continue
+        yield _TrueSample(stamp, ticks, values, (event["connection"], process, bisect_left(sleeps, ticks)))
 
 
 def _readings_and_samples(files: Files, source: Source) -> Iterator[tuple[Json, Json]]:
@@ -123,70 +136,69 @@ def _readings_and_samples(files: Files, source: Source) -> Iterator[tuple[Json, 
     return zip(readings, files.samples(source), strict=False)
 
 
-def _with_previous(events: list[Json], key: str, time: float | None) -> tuple[Json | None, Json | None]:
-    for before, event in itertools.pairwise([None, *events]):
-        if event and time is not None and abs(event[key] - time) < 1e-4:
-            return event, before
-    return None, None
-
-
-def _unbroken(before: Json, now: Json) -> bool:
-    """The phone's two clocks move apart when it sleeps."""
-    awake = before["continuous"] - before["ticks"] == now["continuous"] - now["ticks"]
-    return bool(awake and before["connection"] == now["connection"])
-
-
-def _compare(metric_id: str, sample: Json, true: object) -> Iterator[str]:
-    value, where = sample["values"][metric_id], f"{metric_id} at {sample['timeS']:.3f} s"
-    if not isinstance(true, int | float):
-        yield f"{where} is {value}, which crosses a gap or was never sent"
-    elif not math.isclose(value, true, rel_tol=1e-4):
-        yield f"{where} is {value}, and the truth is {true}"
-
-
 def nothing_is_missing(files: Files, truth: list[Json]) -> Iterator[str]:
     """For a session that says complete: from attaching to the cutoff, it has all that the phone sent."""
     timeline = files.report["timeline"]
-    origin = timeline["originContinuousTicks"]
     if timeline["attachedS"] is None:
         return
-    if origin is None:
+    taps = [event for event in truth if event["kind"] == "tap-start" and event["channel"] != "core-profile"]
+    if timeline["originContinuousTicks"] is None:
         yield "there is no signpost stream"
         return
+    origin = _world(taps[-1], timeline["originContinuousTicks"])
     window = range(origin + _ticks(files, timeline["attachedS"]), origin + _ticks(files, timeline["cutoffS"]))
+    within = [event for event in truth if event["world_ticks"] in window]
+
     recorded = {origin + frame.time_ticks for frame in files.frames}
     for kind in ("frames", "frames-lost", "frames-unreadable"):
-        played = {frame.present for stream in _frame_streams(truth, kind).values() for frame in stream}
+        played = {frame.present for stream in _frame_streams(truth, kind) for frame in stream}
         if missing := {present for present in played if present in window} - recorded:
             yield f"{len(missing)} of the phone's {kind} are missing"
-
-    within = [event for event in truth if event["continuous"] in window]
     for source, key in _SYSMON_ROWS.items():
         measured = {reading["ticks"] for reading, _ in _readings_and_samples(files, source)}
         if missing := {e["ticks"] for e in within if e["kind"] == "sysmon" and e[key]} - measured:
             yield f"{len(missing)} samples of {source} are missing"
+
     sent = Counter(event["kind"] for event in within)
-    held = {kind: len(files.entries("reading", source=source)) for kind, source in _POLLED.items()}
-    held["screenshot"] = len(files.entries("screenshot", incident=None))
-    # A reply about a process that has just died is rightly dropped.
-    held["energy"] += sent["exit"]
+    held = {
+        "graphics": len(files.entries("reading", source=Source.GRAPHICS)),
+        # A reply about a process that has just died is rightly dropped.
+        "energy": len(files.entries("reading", source=Source.ENERGY)) + sent["exit"],
+        "screenshot": len(files.entries("screenshot", incident=None)),
+    }
     for kind, count in held.items():
         if count < sent[kind]:
             yield f"the phone sent {sent[kind]} {kind} samples, and the session holds {count}"
-    taps = {e["connection"] for e in truth if e["kind"] == "tap-start" and e["channel"] != "core-profile"}
-    if any(e["kind"] == "instruments-closed" and e["connection"] in taps for e in within):
+    # Until the gauge refreshes, each poll repeats the last.
+    batteries = [entry["record"]["fields"] for entry in files.entries("reading", source=Source.BATTERY)]
+    if {e["update_time"] for e in within if e["kind"] == "battery"} - {
+        b.get("UpdateTime") for b in batteries
+    }:
+        yield "a battery reading is missing"
+    closed = {event["connection"] for event in within if event["kind"] == "instruments-closed"}
+    if any(tap["connection"] in closed for tap in taps):
         yield "a tap's connection closed before the cutoff"
 
 
-def _frame_streams(truth: list[Json], kind: str) -> dict[int, list[_TrueFrame]]:
-    streams: dict[int, list[_TrueFrame]] = defaultdict(list)
+def _frame_streams(truth: list[Json], kind: str) -> list[list[_TrueFrame]]:
+    """One for each connection."""
+    sleeps = [event["world_ticks"] for event in _sleeps(truth)]
+    streams = defaultdict[int, list[_TrueFrame]](list)
     for event in truth:
-        if event["kind"] == kind:
-            rows = (row for row in event["frames"] if row[0] == MAIN_DISPLAY)
-            streams[event["connection"]] += [
-                _TrueFrame(present, previous) for _, present, previous, *_ in rows
-            ]
-    return streams
+        for display, present, previous, *_ in event["frames"] if event["kind"] == kind else ():
+            if display == MAIN_DISPLAY:
+                times = _world(event, present), _world(event, previous)
+                streams[event["connection"]].append(_TrueFrame(*times, bisect_left(sleeps, times[0])))
+    return list(streams.values())
+
+
+def _sleeps(truth: list[Json]) -> list[Json]:
+    return [event for event in truth if event["kind"] == "fault" and event["fault"] == "sleep"]
+
+
+def _world(event: Json, continuous_ticks: int) -> int:
+    """A time of the event's boot, on the truth log's one axis that never goes back."""
+    return int(continuous_ticks + event["world_ticks"] - event["continuous"])
 
 
 def _ticks(files: Files, seconds: float) -> int:
