@@ -24,17 +24,18 @@ class Books:
         """A value extends its metric's window and a null ends it. The display keeps its own windows."""
         if sample.after_gap:
             self.ledger.problem(source, _GAP)
-        own_windows = source is not Source.DISPLAY
+        own_windows, tracks, provenance = source is not Source.DISPLAY, self.ledger.tracks, sample.provenance
         for metric_id, value in sample.values.items():
-            track = self.ledger.tracks[metric_id]
-            if own_windows and (sample.new_window or (value is None and not sample.tolerated)):
+            track = tracks[metric_id]
+            if own_windows and (sample.stretch != track.stretch or (value is None and not sample.tolerated)):
+                track.stretch = sample.stretch
                 track.windows.close()
             if value is None:
                 track.miss(sample.reasons[metric_id])
                 continue
-            track.count(1, sample.provenance)
+            track.count(1, provenance)
             if own_windows:
-                track.windows.extend(time, sample.provenance.epoch)
+                track.windows.extend(time, provenance.epoch)
             if not isinstance(value, str):
                 self.summary.add(metric_id, time, value)
         if sample.values:

@@ -1,7 +1,7 @@
 """The context in which measurements are attributed: the app's state over time, and the cutoff.
 
 The context is complete up to its horizon. A measurement is committed once the horizon has passed its
-time, so that nothing learned later can take it back.
+time, so that nothing learned later can take it back. The last horizon is the cutoff.
 """
 
 from bisect import bisect_right
@@ -9,16 +9,17 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Generic, NamedTuple, TypeVar
 
-from perfowl.analysis.clock import Clock
+from perfowl.analysis.clock import FARTHEST, Clock
 from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.records import AppNotice, AppPoll, AppState
 
 T = TypeVar("T")
 
-FOREVER = 1 << 62
 _KEPT_SPANS = 10_000
-# With no poll for this long the app's state counts as unknown, and holds up nothing.
-_PATIENCE_NS = 30 * SECOND_NS
+_KEPT_NOTICES = 1024
+# Time that no poll has settled for this long counts as unknown, and holds up nothing. It is twice the
+# longest silence that the clock bridges, so polls can arrive that much late and change no result.
+_PATIENCE_NS = 40 * SECOND_NS
 
 
 class Span(NamedTuple):
@@ -29,86 +30,103 @@ class Span(NamedTuple):
     process: int | None
 
 
+_UNKNOWN = Span(0, AppState.UNKNOWN, None)
+
+
 class Context:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._spans = [Span(0, AppState.UNKNOWN, None)]
+        self._spans = [_UNKNOWN]
         self._notices: list[Span] = []
-        self._resolved = 0
-        self._polled_era = clock.era
-        self._polled_ns = self._tick_ns = clock.mapped_host_ns
-        self._stop_ns: int | None = None
-        self._blind = False
+        self._polled = self._resolved = 0
+        self._tick_ns = clock.mapped_host_ns
+        self._stopped = self._blind = False
         self.horizon = 0
-        self.cutoff: int | None = None
+        self.final = False
 
     @property
     def latest(self) -> Span:
         """The best guess at the present, for snapshots."""
+        if self._blind:
+            return _UNKNOWN
         told = [notice for notice in self._notices if notice.state is not AppState.UNKNOWN]
         return told[-1] if told else self._spans[-1]
 
     def tick(self, host_ns: int) -> None:
-        self._tick_ns = host_ns
+        if not self._stopped:
+            self._tick_ns = host_ns
 
     def stop(self, host_ns: int) -> None:
-        self._stop_ns = self._tick_ns = host_ns
+        self.tick(host_ns)
+        self._stopped = True
 
     def lose_sight(self) -> None:
-        """No poll will come until the source is started again."""
+        """Notifications may have been missed, so the next poll says nothing about the time before it."""
         self._blind = True
+        self._notices.clear()
 
     def notice(self, notice: AppNotice) -> None:
-        self._notices.append(Span(self._clock.from_ticks(notice.ticks), notice.state, notice.process))
+        span = Span(self._clock.from_ticks(notice.ticks), notice.state, notice.process)
+        if len(self._notices) == _KEPT_NOTICES:
+            self.lose_sight()
+        # The news of a death can come after a poll has found the next process.
+        if span.start >= self._resolved or notice.process >= (self._spans[-1].process or 0):
+            self._notices.append(span)
 
-    def poll(self, poll: AppPoll, received_ns: int) -> list[Span]:
+    def poll(self, poll: AppPoll) -> list[Span]:
         """Settle the time since the last poll. Returns each change in it, and the state at its end."""
-        begin, end = self._clock.from_ticks(poll.begin_ticks), self._clock.from_ticks(poll.end_ticks)
-        end = max(end, self._resolved)
-        found = AppState.FOREGROUND if poll.foreground else AppState.BACKGROUND
-        if poll.process is None:
-            found = AppState.NOT_RUNNING
-
-        spans = [self._spans[-1]._replace(start=self._resolved)]
-        for notice in self._notices:
-            spans.append(notice._replace(start=min(max(notice.start, spans[-1].start), end)))
-        last = spans[-1]
-        if self._notices and last.state is AppState.UNKNOWN and last.process == poll.process:
-            # The notification dates the change, and the poll says what it was.
-            last = spans[-1] = last._replace(state=found)
-        if self._polled_era != self._clock.era:
-            spans = [Span(self._resolved, AppState.UNKNOWN, None), Span(end, found, poll.process)]
-        elif not _agrees(last, found, poll.process):
-            spans[-1:] = [last._replace(state=AppState.UNKNOWN), Span(end, found, poll.process)]
-
-        changes = [span for span in spans if self._enter(span)]
-        self._resolved = max(min(begin, end), spans[-1].start)
-        self._notices = []
-        self._polled_era, self._polled_ns, self._blind = self._clock.era, received_ns, False
+        clock = self._clock
+        end = max(min(clock.from_ticks(poll.end_ticks), clock.mapped_time), self._resolved)
+        state = AppState.FOREGROUND if poll.foreground else AppState.BACKGROUND
+        found = Span(end, AppState.NOT_RUNNING if poll.process is None else state, poll.process)
+        if self._blind:
+            self._enter(_UNKNOWN._replace(start=self._resolved))
+            self._enter(found)
+            changes = [_UNKNOWN._replace(start=self._polled), found]
+        else:
+            changes = [span for span in self._explain(found) if self._enter(span)]
+        begin = min(clock.from_ticks(poll.begin_ticks), end)
+        self._polled = self._resolved = max(begin, self._resolved, self._spans[-1].start)
+        self._notices, self._blind = [], False
         now = self._spans[-1]._replace(start=self._resolved)
         return changes if changes[-1:] == [now] else [*changes, now]
 
     def advance(self, *, final: bool = False) -> None:
-        blind = final or self._blind or self._tick_ns - self._polled_ns > _PATIENCE_NS
-        # Until a later mapping brackets the tick, it is later than all that the polls have settled.
-        if not blind and self._tick_ns > self._clock.mapped_host_ns:
-            self.horizon = max(self.horizon, self._resolved)
-            return
-        told = max(self._clock.from_host(self._tick_ns), self.horizon)
-        if self.cutoff is not None:
-            told = self.cutoff
-        elif self._stop_ns is not None:
-            self.cutoff = told
-        if blind and told > self._resolved:
-            self._enter(Span(self._resolved, AppState.UNKNOWN, None))
-            self._resolved = told
+        self.final = final
+        told = self._clock.from_host(self._tick_ns)
+        abandoned = told if final else self._clock.from_host(self._tick_ns - _PATIENCE_NS)
+        if abandoned > self._resolved:
+            self._enter(_UNKNOWN._replace(start=self._resolved))
+            self._resolved = abandoned
+            self.lose_sight()
         self.horizon = max(self.horizon, min(told, self._resolved))
+
+    def can_date(self, host_ns: int) -> bool:
+        """Whether that moment has all the clock mappings that it will get."""
+        return self.final or host_ns <= self._clock.mapped_host_ns or host_ns <= self._tick_ns - _PATIENCE_NS
 
     def span_at(self, time: int) -> tuple[Span, int]:
         """The span that holds a time before the horizon, and the start of the next."""
         after = bisect_right(self._spans, time, key=lambda span: span.start)
-        end = self._spans[after].start if after < len(self._spans) else FOREVER
-        return (self._spans[after - 1] if after else Span(0, AppState.UNKNOWN, None)), end
+        end = self._spans[after].start if after < len(self._spans) else FARTHEST
+        return (self._spans[after - 1] if after else _UNKNOWN), end
+
+    def _explain(self, found: Span) -> list[Span]:
+        """The states that lead from the last poll to this one, as far as the notifications tell."""
+        spans = [self._spans[-1]._replace(start=self._resolved)]
+        for notice in sorted(self._notices, key=lambda notice: notice.start):
+            # Neither of these says when the app left the front: it runs behind before it is suspended.
+            undated = notice.process != spans[-1].process or notice.state is AppState.SUSPENDED
+            if undated and spans[-1].state is AppState.FOREGROUND:
+                spans[-1] = spans[-1]._replace(state=AppState.UNKNOWN)
+            spans.append(notice._replace(start=min(max(notice.start, self._resolved), found.start)))
+        last = spans[-1]
+        if self._notices and last.state is AppState.UNKNOWN and last.process == found.process:
+            # The notification dates the change, and the poll says what it was.
+            spans[-1] = last._replace(state=found.state)
+        elif not _agrees(last, found):
+            spans[-1:] = [last._replace(state=AppState.UNKNOWN), found]
+        return spans
 
     def _enter(self, span: Span) -> bool:
         last = self._spans[-1]
@@ -120,32 +138,36 @@ class Context:
         return True
 
 
-def _agrees(believed: Span, found: AppState, process: int | None) -> bool:
-    if found is AppState.NOT_RUNNING:
-        return believed.state is found
+def _agrees(believed: Span, found: Span) -> bool:
+    if found.state is AppState.NOT_RUNNING:
+        return believed.state is found.state
     # The process list does not tell a suspended app from one that runs behind.
     state = AppState.BACKGROUND if believed.state is AppState.SUSPENDED else believed.state
-    return state is found and believed.process == process
+    return state is found.state and believed.process == found.process
 
 
 class Waiting(Generic[T]):
-    """One stream's measurements, in order, until the horizon passes them."""
+    """One stream's measurements, in order, until they can be dated and the horizon passes them."""
 
     def __init__(self, clock: Clock, context: Context) -> None:
         self._clock = clock
         self._context = context
-        self._queue: deque[tuple[int | None, int, T]] = deque()
+        self._queue: deque[tuple[int, int | None, T]] = deque()
 
-    def add(self, item: T, host_ns: int, time: int | None = None) -> None:
-        """Without a time from the phone, the item is dated by the host's."""
-        self._queue.append((time, host_ns, item))
+    def add(self, item: T, host_ns: int, ticks: int | None = None) -> None:
+        self._queue.append((host_ns, ticks, item))
 
     def release(self) -> Iterator[tuple[int, T]]:
-        while self._queue:
-            time, host_ns, item = self._queue[0]
-            if time is None:
-                time = self._clock.from_host(host_ns)
-            if time >= self._context.horizon:
+        """After the last advance this includes what lies beyond the cutoff."""
+        context, queue = self._context, self._queue
+        while queue and context.can_date(queue[0][0]):
+            host_ns, ticks, item = queue[0]
+            time = self._clock.date(host_ns, ticks)
+            if time >= context.horizon and not context.final:
                 return
-            self._queue.popleft()
+            queue.popleft()
             yield time, item
+
+    def measured(self) -> Iterator[tuple[int, T]]:
+        """What is found while draining is dated before the cutoff, and may follow what is dated after it."""
+        return (dated for dated in self.release() if dated[0] < self._context.horizon)

@@ -26,9 +26,14 @@ def _signed(value: Number) -> Number:
 
 def evaluate(metric: Metric, fields: dict[str, Field]) -> Number | list[float] | Missing:
     """For a rate, this is the counter itself."""
-    value = _apply_rule(metric, fields)
-    if isinstance(value, Missing):
-        return value
+    try:
+        value = _apply_rule(metric, fields)
+    except OverflowError:
+        return Missing(IMPLAUSIBLE)
+    return value if isinstance(value, Missing) else within_bounds(metric, value)
+
+
+def within_bounds(metric: Metric, value: Number | list[float]) -> Number | list[float] | Missing:
     low, high = metric.bounds
     physical = all(low <= v <= high for v in value) if isinstance(value, list) else low <= value <= high
     return value if physical else Missing(IMPLAUSIBLE)

@@ -6,12 +6,13 @@ from perfowl.analysis.books import Books
 from perfowl.analysis.clock import Clock
 from perfowl.analysis.display.committed import Display
 from perfowl.analysis.readings import Sample
-from perfowl.protocol.report import Latest, Quality
 from perfowl.protocol.sources import Source
 
 FRAME_ENERGY = "ios.battery.frame_energy"
 # The first reading comes just before the launch, and the gauge's next one 20 s later.
 _REACH_S = 3
+# With this many readings waiting, minutes have passed, and the frames are not coming.
+_MOST_WAITING = 256
 
 
 class FrameEnergy:
@@ -20,7 +21,7 @@ class FrameEnergy:
         self._display = display
         self._books = books
         self._waiting: deque[tuple[int, Sample]] = deque()
-        self.latest: Latest | None = None
+        self.latest: Sample | None = None
 
     def divert(self, time: int, sample: Sample) -> Sample:
         """Keep the power that a battery sample holds under this metric's id. Returns the rest."""
@@ -38,13 +39,11 @@ class FrameEnergy:
             power = sample.values[FRAME_ENERGY]
             if isinstance(power, int | float):
                 fps = self._display.first_fps(time, time + self._reach_ticks)
-                if fps is None and self._display.cursor <= time + self._reach_ticks and not final:
+                patient = not final and len(self._waiting) <= _MOST_WAITING
+                if fps is None and self._display.cursor <= time + self._reach_ticks and patient:
                     return
                 why = {} if fps else {FRAME_ENERGY: "no-fps" if fps is None else "zero-fps"}
                 sample = sample._replace(values={FRAME_ENERGY: power / fps if fps else None}, reasons=why)
             self._waiting.popleft()
             self._books.commit(Source.BATTERY, time, sample)
-            reason = sample.reasons.get(FRAME_ENERGY)
-            self.latest = Latest(
-                sample.values[FRAME_ENERGY], Quality.MISSING if reason else Quality.VALID, reason
-            )
+            self.latest = sample

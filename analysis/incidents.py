@@ -1,11 +1,11 @@
 """The app's deaths and resource reports. Several records may each tell part of one incident."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from perfowl.analysis.clock import Clock
-from perfowl.analysis.context import Context
+from perfowl.analysis.context import Context, Waiting
 from perfowl.analysis.ledger import Emit
 from perfowl.protocol.derived import IncidentClosed
 from perfowl.protocol.events import IncidentSeen
@@ -14,6 +14,10 @@ from perfowl.protocol.report import LISTED, Incident, IncidentScreenshot
 
 # A report can still reclassify any of this many latest incidents.
 _OPEN_INCIDENTS = 64
+_KEPT_FOOTPRINTS = 4096
+# A report gives its time to the second, and is written a while after the death.
+_COARSE_S = 2
+_WRITTEN_WITHIN_S = 120
 # Darwin's numbers, which are not the host's.
 _SIGNALS = dict(
     enumerate(
@@ -23,13 +27,24 @@ _SIGNALS = dict(
 
 
 @dataclass
+class _Life:
+    """One process of the app. It was alive at or after `followed_at`."""
+
+    pid: int
+    followed_at: int
+    footprint_bytes: int | None = None
+
+
+@dataclass
 class _Open:
     number: int
     pid: int | None
-    host_ns: int
-    time: int | None = None
+    life: _Life | None
     exit: AppExit | None = None
+    exited_at: int | None = None
     report: CrashReport | None = None
+    reported_at: int = 0
+    # The last sample before `reported_at`, for an incident that the process may outlive.
     footprint_bytes: int | None = None
     screenshots: list[IncidentScreenshot] = field(default_factory=list)
 
@@ -58,22 +73,29 @@ class Incidents:
         self._numbered = 0
         self._listed: list[Incident] = []
         self._closed: Counter[IncidentKind] = Counter()
-        # Of each recent process of the app: its pid, and its last footprint.
-        self._pids: dict[int, int] = {}
-        self._footprints: dict[int, int] = {}
+        self._lives: dict[int | None, _Life] = {}
+        self._footprints: deque[tuple[int, _Life, int]] = deque(maxlen=_KEPT_FOOTPRINTS)
+        # A report waits until the polls have passed it, so that the death that it explains is known.
+        self._reports: Waiting[CrashReport] = Waiting(clock, context)
 
     def followed(self, process: int, pid: int) -> None:
-        self._pids[process] = pid
-        for table in (self._pids, self._footprints):
-            table.pop(process - 2 * _OPEN_INCIDENTS, None)
+        self._lives[process] = _Life(pid, self._clock.mapped_time)
+        if len(self._lives) > 2 * _OPEN_INCIDENTS:
+            del self._lives[next(iter(self._lives))]
 
-    def footprint(self, process: int, size_bytes: int) -> None:
-        self._footprints[process] = size_bytes
+    def footprint(self, time: int, process: int, size_bytes: int) -> None:
+        if life := self._lives.get(process):
+            life.footprint_bytes = size_bytes
+            self._footprints.append((time, life, size_bytes))
+            for incident in self._open:
+                if incident.life is life and time <= incident.reported_at:
+                    incident.footprint_bytes = size_bytes
 
     def exited(self, record: AppExit) -> None:
-        incident = next((i for i in reversed(self._open) if self._awaits(i, record)), None)
-        incident = incident or self._begin(record.pid, record.host_ns)
-        before = incident.verdict() if incident.exit or incident.report else None
+        life = self._lives.get(record.process)
+        incident = next((i for i in reversed(self._open) if self._awaits(i, record, life)), None)
+        before = incident.verdict() if incident else None
+        incident = incident or self._begin(record.pid, life)
         if earlier := incident.exit:
             record = AppExit(
                 process=record.process,
@@ -84,29 +106,11 @@ class Incidents:
                 signal=earlier.signal or record.signal,
                 by_recorder=earlier.by_recorder or record.by_recorder,
             )
-        incident.exit, incident.host_ns = record, record.host_ns
-        if record.ticks is not None:
-            incident.time = self._clock.from_ticks(record.ticks)
+        incident.exit, incident.exited_at, incident.life = record, None, life
         self._tell(incident, before)
 
     def reported(self, record: CrashReport) -> None:
-        time = None if record.unix_s is None else self._clock.from_unix(record.unix_s)
-        deaths = [i for i in self._open if i.exit and not i.report and i.pid == record.pid]
-        if deaths and record.verdict is not IncidentKind.RESOURCE:
-            # A pid can be reused, so take the death that is nearest in time.
-            near = self._clock.from_host(record.host_ns) if time is None else time
-            incident = min(deaths, key=lambda death: abs(self._time(death) - near))
-            before = incident.verdict()
-        elif record.pid in self._pids.values() if time is None else time >= 0:
-            incident, before = self._begin(record.pid, record.host_ns), None
-            process = max((process for process, pid in self._pids.items() if pid == record.pid), default=0)
-            incident.footprint_bytes = self._footprints.get(process)
-            # A report's clock is too coarse to be trusted over the moment that it was found.
-            incident.time = None if time is None else min(time, self._clock.from_host(record.host_ns))
-        else:
-            return
-        incident.report = record
-        self._tell(incident, before)
+        self._reports.add(record, record.host_ns)
 
     def illustrate(self, number: int, time: int, stored: Stored) -> None:
         for incident in self._open:
@@ -114,10 +118,17 @@ class Incidents:
                 incident.screenshots.append(IncidentScreenshot(self._clock.seconds(time), stored))
 
     def advance(self) -> None:
-        """Date by the host's clock while the mappings around that moment are still at hand."""
+        # Date each exit while the mappings around that moment are still at hand.
         for incident in self._open:
-            if incident.time is None and incident.host_ns <= self._clock.mapped_host_ns:
-                incident.time = self._clock.from_host(incident.host_ns)
+            if (
+                incident.exited_at is None
+                and (ended := incident.exit)
+                and self._context.can_date(ended.host_ns)
+            ):
+                incident.exited_at = self._clock.date(ended.host_ns, ended.ticks)
+        # A report that is found after the cutoff can still explain a death before it.
+        for found_at, record in self._reports.release():
+            self._take_report(record, found_at)
 
     def finish(self) -> None:
         while self._open:
@@ -131,21 +142,67 @@ class Incidents:
     def listed(self) -> list[Incident]:
         return sorted(self._listed, key=lambda incident: incident.time_s)
 
-    @staticmethod
-    def _awaits(incident: _Open, record: AppExit) -> bool:
-        if incident.exit:
-            return (incident.exit.process, incident.pid) == (record.process, record.pid)
-        return incident.pid == record.pid and incident.verdict()[0] is not IncidentKind.RESOURCE
+    def _take_report(self, record: CrashReport, found_at: int) -> None:
+        written_at = None if record.unix_s is None else self._clock.from_unix(record.unix_s, record.host_ns)
+        # A report's clock is too coarse to be trusted over the moment that it was found.
+        time = found_at if written_at is None else min(written_at, found_at)
+        # A pid can be reused, so a report is about a process that had it at the time.
+        lives = [
+            life for life in self._lives.values() if life.pid == record.pid and self._began_by(life, time)
+        ]
+        deaths = [
+            i
+            for i in self._open
+            if IncidentKind.RESOURCE not in (record.verdict, i.verdict()[0])
+            and record.pid is not None
+            and i.pid == record.pid
+            and self._began_by(i.life, time)
+            and (written_at is None or time <= self._time(i) + self._clock.ticks(_WRITTEN_WITHIN_S))
+        ]
+        if deaths:
+            incident = min(deaths, key=lambda death: abs(self._time(death) - time))
+            if incident.report:
+                return
+            before = incident.verdict()
+        elif lives if written_at is None else time >= 0:
+            incident, before = self._begin(record.pid, lives[-1] if lives else None), None
+            sizes = (
+                size for at, life, size in reversed(self._footprints) if life is incident.life and at <= time
+            )
+            incident.footprint_bytes = next(sizes, None)
+        else:
+            return
+        incident.report, incident.reported_at = record, time
+        self._tell(incident, before)
 
-    def _begin(self, pid: int | None, host_ns: int) -> _Open:
+    def _began_by(self, life: _Life | None, time: int) -> bool:
+        return (life.followed_at if life else 0) <= time + self._clock.ticks(_COARSE_S)
+
+    def _awaits(self, incident: _Open, record: AppExit, life: _Life | None) -> bool:
+        if incident.pid != record.pid:
+            return False
+        if incident.exit:
+            return incident.exit.process == record.process
+        return incident.verdict()[0] is not IncidentKind.RESOURCE and self._began_by(
+            life, incident.reported_at
+        )
+
+    def _begin(self, pid: int | None, life: _Life | None) -> _Open:
         if len(self._open) == _OPEN_INCIDENTS:
             self._close_oldest()
         self._numbered += 1
-        self._open.append(_Open(self._numbered, pid, host_ns))
+        self._open.append(_Open(self._numbered, pid, life))
         return self._open[-1]
 
     def _time(self, incident: _Open) -> int:
-        return self._clock.from_host(incident.host_ns) if incident.time is None else incident.time
+        if (ended := incident.exit) is None:
+            return incident.reported_at
+        time = (
+            self._clock.date(ended.host_ns, ended.ticks) if incident.exited_at is None else incident.exited_at
+        )
+        # A death that only the process list told of may have been noticed long after.
+        only_listed = (ended.ticks, ended.exit_code, ended.signal) == (None, None, None)
+        return min(time, incident.reported_at) if only_listed and incident.report else time
 
     def _tell(self, incident: _Open, before: tuple[IncidentKind, str] | None) -> None:
         kind, reason = incident.verdict()
@@ -156,13 +213,13 @@ class Incidents:
 
     def _close_oldest(self) -> None:
         held = self._open.pop(0)
-        time, cutoff = self._time(held), self._context.cutoff
-        if cutoff is not None and time >= cutoff:
+        time = self._time(held)
+        if self._context.final and time >= self._context.horizon:
             return
         kind, reason = held.verdict()
         ended, report = held.exit, held.report
         # A dead process's last row may follow the news of its death.
-        sampled = self._footprints.get(ended.process) if ended and ended.process else held.footprint_bytes
+        sampled = held.life.footprint_bytes if ended and held.life else held.footprint_bytes
         incident = Incident(
             number=held.number,
             kind=kind,

@@ -1,7 +1,7 @@
 """The coverage ledger: for every metric of the registry, what was asked, what came, and why not."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import msgspec
 
@@ -36,7 +36,8 @@ class Windows:
         if self._start is None:
             self._start = self._end = time
             self._epoch = epoch
-        self._end = max(self._end, time)
+        elif time > self._end:
+            self._end = time
 
     def close(self) -> None:
         if self._start is None:
@@ -74,7 +75,7 @@ class Track:
         self.windows = windows
         self.state = PreparationState.PREPARED
         self.limit_reason: str | None = None
-        self.sample_count = 0
+        self.sample_count = self.stretch = 0
         self.nulls: Counter[str] = Counter()
         self.last_null: str | None = None
         self.first: Provenance | None = None
@@ -153,7 +154,9 @@ class Ledger:
     def problem(self, source: Source | None, failure: Failure, *, loses_data: bool = True) -> None:
         first = Problem(source, failure.reason, failure.sentence, 0, loses_data)
         known = self._problems.get((source, failure.reason), first)
-        self._problems[source, failure.reason] = msgspec.structs.replace(known, count=known.count + 1)
+        self._problems[source, failure.reason] = msgspec.structs.replace(
+            known, count=known.count + 1, loses_data=known.loses_data or loses_data
+        )
 
     def problems(self) -> list[Problem]:
         return sorted(self._problems.values(), key=lambda problem: (problem.source or "", problem.reason))
@@ -168,7 +171,7 @@ class Ledger:
         return track.limit_reason or self._end_reasons.get(track.metric.source)
 
     def reason_for_none(self, track: Track) -> str:
-        commonest = [reason for reason, _ in track.nulls.most_common(1)]
+        commonest = sorted(track.nulls, key=lambda reason: (-track.nulls[reason], reason))
         return self.source_reason(track) or (commonest or self._losses(track) or ["no-samples"])[0]
 
     def headline(self) -> str:
@@ -213,8 +216,10 @@ class Ledger:
     def _losses(self, track: Track) -> list[str]:
         return [p.reason for p in self.problems() if p.source is track.metric.source and p.loses_data]
 
-    def _limit(self, source: Source, metric_ids: Iterable[str], state: PreparationState, reason: str) -> None:
-        for metric_id in metric_ids or self._requested:
-            track = self.tracks[metric_id]
-            if track.metric.source is source and not track.limit_reason:
+    def _limit(
+        self, source: Source, metric_ids: tuple[str, ...], state: PreparationState, reason: str
+    ) -> None:
+        for metric_id, track in self.tracks.items():
+            named = not metric_ids or metric_id in metric_ids
+            if named and track.metric.source is source and not track.limit_reason:
                 track.limit(state, reason)

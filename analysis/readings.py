@@ -4,10 +4,12 @@ from collections import Counter
 from typing import NamedTuple
 
 from perfowl.analysis.clock import Clock
-from perfowl.analysis.formulas import IMPLAUSIBLE, WARMUP, Missing, Number, evaluate
+from perfowl.analysis.formulas import IMPLAUSIBLE, WARMUP, Missing, Number, evaluate, within_bounds
 from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.metric import Metric, Rule
-from perfowl.protocol.records import COLUMNS_MISMATCH, GAUGE_DELTA, GAUGE_TIME, ROW_ABSENT, Entry, Reading
+from perfowl.protocol.plan import CapturePlan
+from perfowl.protocol.records import COLUMNS_MISMATCH, GAUGE_DELTA, GAUGE_TIME, ROW_ABSENT, Reading
+from perfowl.protocol.registry import METRICS
 from perfowl.protocol.report import MetricValue
 from perfowl.protocol.sources import Source
 
@@ -19,6 +21,9 @@ _ABSENCES_IN_WINDOW = 3
 # Readings further apart than this have a gap between them.
 _LONGEST_STEP_S = {Source.BATTERY: 90, Source.CRASH_REPORTS: 60, Source.LIFECYCLE: 60}
 _USUAL_LONGEST_STEP_S = 10
+# A load is a share of the time since the sample before, so the first one has none.
+_LOADS = ("cpuUsage", "CPU_TotalLoad", "PerCPUUsage")
+_LATEST_STAMP = 1 << 64
 
 
 class Provenance(NamedTuple):
@@ -26,11 +31,19 @@ class Provenance(NamedTuple):
     source_sequence: int
 
 
+class Arrival(NamedTuple):
+    reading: Reading
+    provenance: Provenance
+    # How many times its source had lost data or ended before it.
+    interruptions: int
+
+
 class Sample(NamedTuple):
     values: dict[str, MetricValue]
     reasons: dict[str, str]
     provenance: Provenance
-    new_window: bool = False
+    # It rises at every gap in the source. No window holds samples of two stretches.
+    stretch: int = 0
     # Nulls here leave their windows open.
     tolerated: bool = False
     after_gap: bool = False
@@ -41,10 +54,10 @@ class Readings:
         self.source = source
         self._metrics = [metric for metric in metrics if metric.fields]
         self._clock = clock
-        self._lineage: tuple[int, int, int | None] | None = None
-        self._last_ns: float | None = None
-        self._absences = 0
-        self._baselines: dict[str, tuple[Number, float | int]] = {}
+        self._last: tuple[Arrival, int] | None = None
+        self._lineage: tuple[int | None, ...] = ()
+        self._stretch = self._absences = 0
+        self._baselines: dict[str, tuple[Number, Number]] = {}
         self._moved = False
         self._seen: set[str] = set()
         self.count = 0
@@ -52,23 +65,19 @@ class Readings:
         self.longest_allowed_s = _LONGEST_STEP_S.get(source, _USUAL_LONGEST_STEP_S)
         self.nulls: Counter[str] = Counter()
 
-    def interrupt(self) -> None:
-        """Something was lost here."""
-        self._lineage = None
-
-    def take(self, entry: Entry, reading: Reading) -> Sample:
-        provenance = Provenance(entry.epoch, entry.source_sequence)
-        gap = self._after_gap(reading)
-        lineage = (entry.epoch, self._clock.era, reading.process)
-        new_window = gap or lineage != self._lineage
-        self._lineage = lineage
+    def take(self, arrival: Arrival, time: int, era: int | None) -> Sample:
+        reading, provenance, interruptions = arrival
+        gap = self._after_gap(arrival, time)
+        lineage = (provenance.epoch, interruptions, era, reading.process, reading.ticks is None)
+        if gap or era is None or lineage != self._lineage:
+            self._lineage, self._moved = lineage, False
+            self._stretch += 1
+            self._baselines.clear()
+            self._seen.clear()
         self._absences = self._absences + 1 if reading.missing == ROW_ABSENT else 0
         tolerated = 0 < self._absences <= _ABSENCES_IN_WINDOW
-        if new_window or (reading.missing and not tolerated):
+        if reading.missing and not tolerated:
             self._baselines.clear()
-        if new_window:
-            self._seen.clear()
-            self._moved = False
 
         values: dict[str, MetricValue] = {}
         reasons: dict[str, str] = {}
@@ -82,18 +91,23 @@ class Readings:
                     values[metric.id] = value
         if self.source is Source.PROCESS_NETWORK:
             self._doubt_still_counters(reading, values, reasons)
-        elif self.source is Source.SYSMON_SYSTEM:
+        elif self.source is Source.SYSMON_SYSTEM and reasons:
             self._doubt_shuffled_columns(values, reasons)
         self.count += 1
-        self.nulls.update(reasons.values())
-        return Sample(values, reasons, provenance, new_window, tolerated, gap)
+        if reasons:
+            self.nulls.update(reasons.values())
+        return Sample(values, reasons, provenance, self._stretch, tolerated, gap)
 
-    def _after_gap(self, reading: Reading) -> bool:
-        now_ns = reading.host_ns if reading.ticks is None else self._clock.seconds(reading.ticks) * SECOND_NS
-        last_ns, self._last_ns = self._last_ns, now_ns
-        if last_ns is None or self._lineage is None:
+    def _after_gap(self, arrival: Arrival, time: int) -> bool:
+        """A source that said it was interrupted has explained its wait."""
+        last, self._last = self._last, (arrival, time)
+        if last is None or last[0].interruptions != arrival.interruptions:
             return False
-        step_s = (now_ns - last_ns) / SECOND_NS
+        before, reading = last[0].reading, arrival.reading
+        if reading.ticks is None or before.ticks is None:
+            step_s = (reading.host_ns - before.host_ns) / SECOND_NS
+        else:
+            step_s = self._clock.seconds(time - last[1])
         self.longest_step_s = max(self.longest_step_s, step_s)
         return step_s > self.longest_allowed_s
 
@@ -103,19 +117,17 @@ class Readings:
         self._seen.add(metric.id)
         if isinstance(value, Missing):
             self._baselines.pop(metric.id, None)
-            # A load is a share of the time since the sample before, so the first one has none.
-            is_load = metric.fields[0] in ("cpuUsage", "CPU_TotalLoad", "PerCPUUsage")
-            return Missing(WARMUP) if first and is_load else value
+            return Missing(WARMUP) if first and metric.fields[0] in _LOADS else value
         if metric.rule is Rule.RATE and not isinstance(value, list):
-            return self._rate(metric.id, value, reading)
+            return self._rate(metric, value, reading)
         return value
 
-    def _rate(self, metric_id: str, counter: Number, reading: Reading) -> float | Missing:
+    def _rate(self, metric: Metric, counter: Number, reading: Reading) -> Number | list[float] | Missing:
         stamp = reading.fields.get(GAUGE_TIME) if reading.ticks is None else reading.ticks
-        baseline = self._baselines.pop(metric_id, None)
-        if not isinstance(stamp, int | float):
+        baseline = self._baselines.pop(metric.id, None)
+        if stamp is None or isinstance(stamp, list) or not abs(stamp) < _LATEST_STAMP:
             return Missing("undated")
-        self._baselines[metric_id] = (counter, stamp)
+        self._baselines[metric.id] = (counter, stamp)
         if baseline is None:
             return Missing(WARMUP)
         rise, elapsed = counter - baseline[0], stamp - baseline[1]
@@ -123,7 +135,8 @@ class Readings:
             return Missing(COUNTER_RESET)
         if elapsed <= 0:
             return Missing("time-repeated")
-        return rise / (elapsed if reading.ticks is None else self._clock.seconds(int(elapsed)))
+        elapsed_s = elapsed if reading.ticks is None else self._clock.seconds(int(elapsed))
+        return within_bounds(metric, rise / elapsed_s)
 
     def _doubt_shuffled_columns(self, values: dict[str, MetricValue], reasons: dict[str, str]) -> None:
         """The system row has no column to check its order by. One impossible page count condemns it all."""
@@ -140,6 +153,11 @@ class Readings:
         if any(values.values()):
             self._moved = True
         elif not self._moved or reading.fields.get(GAUGE_DELTA):
-            for metric_id in values.keys() - reasons.keys():
+            for metric_id in values:
                 values[metric_id] = None
-            reasons.update({key: reasons.get(key, "counter-frozen") for key in values})
+                reasons.setdefault(metric_id, "counter-frozen")
+
+
+def planned_readings(plan: CapturePlan, clock: Clock) -> dict[Source, Readings]:
+    read = {metric.source for metric in METRICS if metric.fields} & plan.sources()
+    return {source: Readings(source, plan.metrics(source), clock) for source in Source if source in read}

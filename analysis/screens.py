@@ -26,7 +26,7 @@ class Screens:
         self.arrived += record.incident is None and record.missing is None
 
     def advance(self) -> None:
-        for time, shot in self._waiting.release():
+        for time, shot in self._waiting.measured():
             self._counts["bytes"] += shot.stored.size if shot.stored else 0
             if shot.incident is not None:
                 if shot.stored:

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from perfowl.analysis.books import Books
 from perfowl.analysis.clock import Clock
@@ -12,6 +12,7 @@ from perfowl.analysis.display.committed import Display
 from perfowl.analysis.formulas import IMPLAUSIBLE
 from perfowl.analysis.readings import COUNTER_RESET, Readings
 from perfowl.analysis.statistics.moments import Tally
+from perfowl.analysis.streams import Streams
 from perfowl.protocol.plan import CapturePlan
 from perfowl.protocol.records import COLUMNS_MISMATCH
 from perfowl.protocol.report import Check, CheckStatus, Launch
@@ -29,22 +30,22 @@ def _check(level: str, name: str, value: float | None, passed: bool, sentence: s
 
 
 class SelfCheck:
-    def __init__(self, plan: CapturePlan, clock: Clock, books: Books, display: Display) -> None:
+    def __init__(
+        self, plan: CapturePlan, clock: Clock, books: Books, display: Display, streams: Streams
+    ) -> None:
         self._comparing = bool(plan.compare_frames_ns)
         self._clock = clock
         self._books = books
         self._display = display
+        self._streams = streams
         self._frame_times: list[int] = []
-        self.foreground_graphics_fps = Tally()
 
     def add_frames(self, rows: Rows) -> None:
         if self._comparing and len(self._frame_times) < _KEPT_FRAMES:
             self._frame_times += rows["time_ticks"][rows["link"] != Link.REVERSED].tolist()
 
-    def checks(
-        self, streams: Iterable[Readings], launch: Launch, kernel_frame_times: list[int], length: int
-    ) -> list[Check]:
-        readings = list(streams)
+    def checks(self, launch: Launch, kernel_frame_times: list[int], length: int) -> list[Check]:
+        readings = list(self._streams.readings.values())
         return [
             *self._delivery(readings, self._clock.seconds(length)),
             *self._plausibility(readings),
@@ -60,14 +61,15 @@ class SelfCheck:
             )
             passed = stream.longest_step_s <= stream.longest_allowed_s
             yield _check("L1", f"cadence.{stream.source}", step_s, passed, sentence)
-        runs = self._display.runs
-        matched = 100 * (1 - runs.mismatches / (runs.frame_count - 1)) if runs.frame_count > 1 else None
-        yield _check(
-            "L1", "frames.chain", matched, not runs.mismatches, "100% of frames name the one before."
-        )
+        links = self._display.links
+        linkable = links.total() - links[Link.FIRST]
+        matched = 100 * links[Link.CHAINED] / linkable if linkable else None
+        sentence = "100% of frames name the one before."
+        yield _check("L1", "frames.chain", matched, links[Link.CHAINED] == linkable, sentence)
         losses = sum(problem.count for problem in self._books.ledger.problems() if problem.loses_data)
         yield _check("L1", "losses", losses, not losses, "No source lost data.")
-        rate = runs.wire_bytes / length_s if runs.wire_bytes and length_s else None
+        wire_bytes = self._display.runs.wire_bytes
+        rate = wire_bytes / length_s if wire_bytes and length_s else None
         sentence = "The signpost stream, in bytes a second, is under 8 MiB/s, which one core can decode."
         yield _check("L1", "signposts.rate", rate, (rate or 0) < 8 << 20, sentence)
 
@@ -82,7 +84,7 @@ class SelfCheck:
             yield _check("L2", name, nulls[reason] if any_read else None, not nulls[reason], sentence)
 
     def _agreement(self, launch: Launch) -> Iterator[Check]:
-        signposts, graphics = self._display.capped_fps, self.foreground_graphics_fps
+        signposts, graphics = self._display.capped_fps, self._streams.foreground_graphics_fps
         apart = _difference(signposts, graphics)
         # The two count over different seconds, so each edge of a window can put one whole sample off.
         edges = (

@@ -1,34 +1,34 @@
 """The analysis of a session: a function of its raw log. Recording, `verify` and recovery all run this."""
 
+from collections import Counter
 from collections.abc import Callable
 
 from perfowl.analysis.books import Books
-from perfowl.analysis.clock import Clock
-from perfowl.analysis.context import Context, Span, Waiting
-from perfowl.analysis.definitions import FOOTPRINT, GRAPHICS_FPS
+from perfowl.analysis.context import Context
 from perfowl.analysis.display.committed import Display
+from perfowl.analysis.display.intake import Intake
 from perfowl.analysis.display.live import LiveDisplay
 from perfowl.analysis.frame_energy import FRAME_ENERGY, FrameEnergy
 from perfowl.analysis.incidents import Incidents
 from perfowl.analysis.launch_phases import TABLE_HASH
 from perfowl.analysis.ledger import Emit
-from perfowl.analysis.readings import Provenance, Readings, Sample
+from perfowl.analysis.live import LiveReadings, latest
+from perfowl.analysis.readings import Arrival, Provenance
+from perfowl.analysis.screening import has_finite_numbers, is_plausible, source_of, start_clock
 from perfowl.analysis.screens import Screens
 from perfowl.analysis.self_check import SelfCheck
 from perfowl.analysis.startup import Startup
 from perfowl.analysis.statistics.order_index import Scratch
-from perfowl.analysis.summary import APP_STATE
+from perfowl.analysis.streams import Streams
 from perfowl.protocol import records
 from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.events import IncidentSeen
-from perfowl.protocol.records import EXTERNAL_SUPPLY, AppState, Entry, Failure
-from perfowl.protocol.registry import METRICS, contracts_hash
+from perfowl.protocol.records import Entry, Failure
+from perfowl.protocol.registry import contracts_hash
 from perfowl.protocol.report import (
     SCHEMA_VERSION,
     Completeness,
-    Latest,
-    Quality,
     QueuePeak,
     Report,
     Snapshot,
@@ -38,15 +38,16 @@ from perfowl.protocol.report import (
 from perfowl.protocol.sources import Actor, Source
 
 # Raise `analysis` with any change that makes the same raw log give another report or derived log.
-ALGORITHM_VERSIONS = {"analysis": "1", "launchTable": TABLE_HASH, "registry": contracts_hash()}
+ALGORITHM_VERSIONS = {"analysis": "2", "launchTable": TABLE_HASH, "registry": contracts_hash()}
 
 _TAIL_INCOMPLETE = Failure(
     "tail-incomplete", "The source never confirmed its end, so its last data may be lost."
 )
 _RECOVERED = Failure("recovered", "The session was interrupted, and rebuilt from its raw log.")
 _DATED_BY_PHONE = (Source.DISPLAY, Source.SYSMON_PROCESS, Source.SYSMON_SYSTEM, Source.STARTUP)
-_READING_SOURCES = [s for s in Source if any(metric.fields for metric in METRICS if metric.source is s)]
-_NO_SAMPLES = Latest(None, Quality.MISSING, "no-samples")
+_IMPLAUSIBLE = Failure("implausible-record", "A record held numbers that cannot be true, and was left out.")
+_NO_CLOCK = Failure("no-clock", "The phone's clock or timebase cannot be true, so nothing is dated by it.")
+_NO_SAMPLES = latest(None, "no-samples")
 
 
 class Analysis:
@@ -61,7 +62,8 @@ class Analysis:
     ) -> None:
         self._started = started
         self._plan = plan = started.plan
-        self._clock = clock = Clock(started.clock)
+        self._sources = plan.sources()
+        self._clock = clock = start_clock(started.clock)
         self._context = context = Context(clock)
         self._books = books = Books(plan, clock, scratch, emit)
         self._display = Display(plan, clock, context, books)
@@ -69,23 +71,21 @@ class Analysis:
         self._startup = Startup(plan, clock, books)
         self._incidents = Incidents(clock, context, emit, announce or (lambda _: None))
         self._screens = Screens(clock, context, self._incidents, emit)
-        self._self_check = SelfCheck(plan, clock, books, self._display)
+        self._streams = Streams(plan, clock, context, books, self._frame_energy, self._incidents)
+        self._self_check = SelfCheck(plan, clock, books, self._display, self._streams)
+        self._live_readings = LiveReadings(plan, clock, context)
         self._live = LiveDisplay(clock, context) if announce else None
-        self._readings = {
-            s: Readings(s, plan.metrics(s), clock) for s in _READING_SOURCES if s in plan.sources()
-        }
-        self._waiting: dict[Source, Waiting[Sample]] = {s: Waiting(clock, context) for s in self._readings}
-        self._states: Waiting[Sample] = Waiting(clock, context)
-        self._latest: dict[Source, Sample] = {}
+        self._signposts = Intake(clock, context, self._display.runs, self._live, self._self_check.add_frames)
+        self._interruptions: Counter[Source] = Counter()
         self._queue_peaks: dict[Actor, QueuePeak] = {}
-        self._supply: records.Field = None
-        self._capability_revision = 0
         self._watched = False
         self._began_ns: int | None = None
         self._attached: int | None = None
         self._stop_cause: str | None = None
         self._now_ns = started.clock.host_ns
         self.watermark = 0
+        if not clock.usable:
+            books.ledger.problem(None, _NO_CLOCK)
 
     @property
     def horizon(self) -> int:
@@ -95,36 +95,43 @@ class Analysis:
         if entry.sequence != self.watermark + 1:
             raise PerfowlError("sequence-gap", f"Record {entry.sequence} came after record {self.watermark}.")
         self._now_ns = entry.received_ns
-        self._take(entry)
+        source = source_of(entry.record)
+        # Counted whether it was planned or not, since the count is there to show a trace that was not.
+        self._startup.trace_starts += source is Source.STARTUP and type(entry.record) is records.SourceStarted
+        if source is None or source in self._sources:
+            if is_plausible(entry, self._clock):
+                self._take(entry)
+            else:
+                self._lose(source, _IMPLAUSIBLE)
         self.watermark = entry.sequence
 
     def _take(self, entry: Entry) -> None:
-        ledger = self._books.ledger
+        ledger, provenance = self._books.ledger, Provenance(entry.epoch, entry.source_sequence)
         match record := entry.record:
-            case records.Reading():
-                self._take_reading(entry, record)
+            case records.Reading() if record.source in self._streams.readings:
+                arrival = Arrival(record, provenance, self._interruptions[record.source])
+                self._streams.add(arrival)
+                self._live_readings.add(arrival, entry.received_ns)
             case records.Frames():
-                rows = self._display.runs.add(entry, record)
-                self._self_check.add_frames(rows)
-                if self._live:
-                    self._live.add(rows, entry.received_ns)
+                self._signposts.add(entry, record)
             case records.Tick():
                 self._context.tick(record.host_ns)
                 self._advance()
             case records.ClockMapping():
-                self._clock.add(record)
+                if not self._clock.add(record):
+                    self._context.lose_sight()
             case records.AppPoll():
                 self._watched = True
-                for span in self._context.poll(record, entry.received_ns):
-                    self._take_state(entry, span)
+                self._streams.add_states(self._context.poll(record), provenance)
+                self._signposts.release()
             case records.Screenshot():
                 self._screens.add(record)
             case records.AppNotice():
                 self._context.notice(record)
             case records.KernelRecords():
-                self._startup.add(entry, record)
+                self._startup.add(provenance, record)
             case records.TraceClock():
-                self._display.runs.start(self._clock.add_trace_clock(record), entry.epoch)
+                self._signposts.start(record, entry.epoch)
             case records.AppLaunched():
                 self._startup.launched(record)
             case records.AppFollowed():
@@ -134,10 +141,10 @@ class Analysis:
             case records.CrashReport():
                 self._incidents.reported(record)
             case records.Loss():
-                self._take_loss(record)
+                amount = "Data" if record.count is None else f"{record.count} messages"
+                self._lose(record.source, Failure(record.reason, f"{amount} went missing from this source."))
             case records.SourceStarted():
                 ledger.started(record.source)
-                self._startup.trace_starts += record.source is Source.STARTUP
             case records.SourceEnded():
                 self._end_source(record.source, record.failure)
             case records.Limitation():
@@ -147,121 +154,73 @@ class Analysis:
                     if source.actor is record.actor:
                         self._end_source(source, record.failure or _TAIL_INCOMPLETE)
             case records.HighWater():
+                # A restarted actor measures its peaks afresh.
+                peak = self._queue_peaks.get(entry.actor, QueuePeak(entry.actor, 0, 0.0))
                 self._queue_peaks[entry.actor] = QueuePeak(
-                    entry.actor, record.queue_bytes, record.lag_ns / 1e6
+                    entry.actor,
+                    max(peak.queue_bytes, record.queue_bytes),
+                    max(peak.lag_ms, record.lag_ns / 1e6),
                 )
             case records.RecordingBegan():
                 self._began_ns = record.host_ns
             case records.StopAccepted():
-                self._context.stop(record.host_ns)
-                self._stop_cause = record.cause
+                self._stop(record.host_ns, record.cause)
             case records.Recovered():
                 ledger.problem(None, _RECOVERED)
-                if self._stop_cause is None:
-                    self._context.stop(record.host_ns)
-                    self._stop_cause = "interrupted"
+                self._stop(record.host_ns, "interrupted")
 
-    def _take_reading(self, entry: Entry, reading: records.Reading) -> None:
-        source, time = reading.source, None
-        if reading.ticks is not None:
-            time = self._clock.from_ticks(reading.ticks)
-            if time > self._clock.latest_plausible(entry.received_ns):
-                time, reading = None, records.Reading(source, reading.host_ns, {}, missing="implausible")
-        sample = self._readings[source].take(entry, reading)
-        self._waiting[source].add(sample, reading.host_ns, time)
-        # The rows of one sysmontap sample each hold some of its values.
-        if (before := self._latest.get(source)) and len(sample.values) < len(before.values):
-            sample = sample._replace(
-                values=before.values | sample.values, reasons=before.reasons | sample.reasons
-            )
-        self._latest[source] = sample
-        if reading.process and isinstance(footprint := sample.values.get(FOOTPRINT), int | float):
-            self._incidents.footprint(reading.process, int(footprint))
-        if (supply := reading.fields.get(EXTERNAL_SUPPLY)) is not None:
-            self._capability_revision += self._supply not in (None, supply)
-            self._supply = supply
+    def _stop(self, host_ns: int, cause: str) -> None:
+        self._context.stop(host_ns)
+        self._stop_cause = self._stop_cause or cause
 
-    def _take_state(self, entry: Entry, span: Span) -> None:
-        if APP_STATE in self._plan.metric_ids:
-            known = span.state is not AppState.UNKNOWN
-            values = {APP_STATE: span.state.value if known else None}
-            provenance = Provenance(entry.epoch, entry.source_sequence)
-            sample = Sample(dict(values), {} if known else {APP_STATE: "state-unknown"}, provenance)
-            self._states.add(sample, entry.received_ns, span.start)
-
-    def _take_loss(self, loss: records.Loss) -> None:
-        amount = "Data" if loss.count is None else f"{loss.count} messages"
-        failure = Failure(loss.reason, f"{amount} went missing from this source.")
-        if loss.source is Source.DISPLAY:
-            self._interrupt_display(failure)
+    def _lose(self, source: Source | None, failure: Failure) -> None:
+        if source is Source.DISPLAY:
+            # Frames are dated, so this loss counts only if it lies before the cutoff.
+            self._signposts.interrupt(failure)
             return
-        self._books.ledger.problem(loss.source, failure)
-        if loss.source is Source.STARTUP:
+        self._books.ledger.problem(source, failure)
+        if source is Source.STARTUP:
             self._startup.note_loss()
-        elif loss.source in self._readings:
-            self._readings[loss.source].interrupt()
+        elif source:
+            self._interruptions[source] += 1
 
     def _end_source(self, source: Source, failure: Failure | None) -> None:
         self._books.ledger.ended(source, failure)
-        if source is Source.DISPLAY:
-            if failure:
-                self._interrupt_display(None)
-            else:
-                self._display.runs.confirm_end()
+        self._interruptions[source] += 1
+        if source is Source.DISPLAY and failure:
+            self._signposts.interrupt(None)
+        elif source is Source.DISPLAY:
+            self._signposts.confirm_end(self._now_ns)
         elif source is Source.LIFECYCLE and failure:
             self._context.lose_sight()
-        if source in self._readings:
-            self._readings[source].interrupt()
-
-    def _interrupt_display(self, loss: Failure | None) -> None:
-        self._display.runs.interrupt(loss)
-        if self._live:
-            self._live.clear()
 
     def _advance(self, *, final: bool = False) -> None:
         """Commit all that the horizon has passed. Doing so once a tick keeps the batches large."""
         self._context.advance(final=final)
-        if (
-            self._attached is None
-            and self._began_ns
-            and (final or self._began_ns <= self._clock.mapped_host_ns)
-        ):
+        if self._attached is None and self._began_ns is not None and self._context.can_date(self._began_ns):
             self._attached = self._clock.from_host(self._began_ns)
-        for source, waiting in self._waiting.items():
-            for time, sample in waiting.release():
-                self._books.commit(source, time, self._frame_energy.divert(time, sample))
-                fps = sample.values.get(GRAPHICS_FPS)
-                if (
-                    isinstance(fps, int | float)
-                    and self._context.span_at(time)[0].state is AppState.FOREGROUND
-                ):
-                    self._self_check.foreground_graphics_fps.add(fps)
-        for time, sample in self._states.release():
-            self._books.commit(Source.LIFECYCLE, time, sample)
+        self._signposts.release()
+        self._streams.advance()
         self._display.advance()
         self._frame_energy.advance(final=final)
-        self._screens.advance()
         self._incidents.advance()
+        self._screens.advance()
 
     def summary(self) -> dict[str, Statistic]:
         return self._books.summary.statistics(self._books.evidence, self._incidents.kinds(), self._watched)
 
     def snapshot(self, revision: int) -> Snapshot:
-        shown = {
-            metric_id: _latest(value, sample.reasons.get(metric_id))
-            for sample in self._latest.values()
-            for metric_id, value in sample.values.items()
-        }
-        state = self._context.latest.state
-        shown[APP_STATE] = _latest(None if state is AppState.UNKNOWN else state.value, "state-unknown")
-        shown[FRAME_ENERGY] = self._frame_energy.latest or _NO_SAMPLES
+        shown, energy = self._live_readings.show(self._now_ns), self._frame_energy.latest
+        shown[FRAME_ENERGY] = (
+            latest(energy.values[FRAME_ENERGY], energy.reasons.get(FRAME_ENERGY)) if energy else _NO_SAMPLES
+        )
         shown |= self._startup.show()
         if self._live:
             shown |= self._live.show(self._now_ns)
         ledger, metrics = self._books.ledger, {}
         for metric_id in self._plan.metric_ids:
             reason = ledger.source_reason(ledger.tracks[metric_id])
-            metrics[metric_id] = _latest(None, reason) if reason else shown.get(metric_id, _NO_SAMPLES)
+            metrics[metric_id] = latest(None, reason) if reason else shown.get(metric_id, _NO_SAMPLES)
         return Snapshot(
             session_id=self._started.session_id,
             revision=revision,
@@ -284,6 +243,7 @@ class Analysis:
         self._incidents.finish()
         self._books.close_windows()
         problems, launch = ledger.problems(), self._startup.report()
+        planned_ns = started.planned_ns if has_finite_numbers(started) else None
         partial = any(problem.loses_data for problem in problems)
         return Report(
             schema_version=SCHEMA_VERSION,
@@ -303,19 +263,19 @@ class Analysis:
             stop_cutoff_mode={
                 source: "source-time" if source in _DATED_BY_PHONE else "host-time"
                 for source in Source
-                if source in self._plan.sources()
+                if source in self._sources
             },
             timeline=Timeline(
                 timebase=started.clock.timebase,
-                origin_ticks=clock.origin_ticks,
-                origin_continuous_ticks=None if clock.continuous_offset is None else -clock.continuous_offset,
+                origin_ticks=started.clock.ticks,
+                origin_continuous_ticks=clock.origin_continuous_ticks,
                 attached_s=None if self._attached is None else clock.seconds(self._attached),
-                planned_s=None if started.planned_ns is None else started.planned_ns / SECOND_NS,
+                planned_s=None if planned_ns is None else planned_ns / SECOND_NS,
                 cutoff_s=clock.seconds(end),
                 stop_cause=self._stop_cause,
             ),
             headline=ledger.headline(),
-            capability_revision=self._capability_revision,
+            capability_revision=self._streams.capability_revision,
             network_scope=self._books.summary.network_scope,
             summary=self.summary(),
             launch=launch,
@@ -324,13 +284,7 @@ class Analysis:
             scene_count=0,
             scenes=[],
             screenshots=self._screens.report(),
-            self_check=self._self_check.checks(
-                self._readings.values(), launch, self._startup.kernel_frame_times(), end
-            ),
+            self_check=self._self_check.checks(launch, self._startup.kernel_frame_times(), end),
             queue_peaks=[self._queue_peaks[actor] for actor in Actor if actor in self._queue_peaks],
             coverage=ledger.rows(),
         )
-
-
-def _latest(value: records.Field | str, reason: str | None) -> Latest:
-    return Latest(None, Quality.MISSING, reason) if value is None else Latest(value, Quality.VALID)

@@ -8,11 +8,12 @@ from perfowl.analysis.kernel_frames import frame_ticks
 from perfowl.analysis.launch import LaunchDecoder, Phase, PhaseResult, Reason
 from perfowl.analysis.readings import Provenance, Sample
 from perfowl.protocol.plan import CapturePlan
-from perfowl.protocol.records import AppLaunched, Entry, Failure, KernelRecords
+from perfowl.protocol.records import AppLaunched, Failure, KernelRecords
 from perfowl.protocol.report import Latest, Launch, LaunchPhase, Quality
 from perfowl.protocol.sources import Source
 
 _KEPT_KERNEL_FRAMES = 20_000
+_LATEST_TRACE_S = 3600
 _EVENTS_LOST = Failure(Reason.EVENTS_LOST, "The kernel trace lost events during the launch.")
 _IN_DOUBT = "attribution-in-doubt"
 
@@ -46,8 +47,8 @@ class Startup:
             else:
                 self._untraced = self._untraced or "already-running"
 
-    def add(self, entry: Entry, record: KernelRecords) -> None:
-        self._provenance, self._shown = Provenance(entry.epoch, entry.source_sequence), None
+    def add(self, provenance: Provenance, record: KernelRecords) -> None:
+        self._provenance, self._shown = provenance, None
         self._decoder.feed(record.packed)
         if self._plan.compare_frames_ns and len(self._frame_ticks) < _KEPT_KERNEL_FRAMES:
             self._frame_ticks += frame_ticks(record.packed).tolist()
@@ -135,6 +136,8 @@ class Startup:
         )
 
     def _time(self, ticks: int) -> int:
-        """Kernel records are said to be in mach absolute time. Believe whichever clock fits the session."""
-        offsets = [self._offset, self._clock.continuous_offset]
-        return min((ticks + offset for offset in offsets if offset is not None), key=abs)
+        """Kernel records are said to be in mach absolute time. Disbelieve it only if it misses the session."""
+        time, origin = ticks + self._offset, self._clock.origin_continuous_ticks
+        if origin is None or abs(time) <= self._clock.ticks(_LATEST_TRACE_S):
+            return time
+        return min(time, ticks - origin, key=abs)

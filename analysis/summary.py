@@ -10,8 +10,10 @@ import numpy as np
 from perfowl.analysis.clock import Clock
 from perfowl.analysis.definitions import (
     APP_CPU,
+    APP_STATE,
     CPU_LEVELS,
     FOOTPRINT,
+    FRAME_TIME,
     GRAPHICS_FPS,
     STATISTICS,
     TOTAL_CPU,
@@ -28,9 +30,6 @@ from perfowl.protocol.records import IncidentKind
 from perfowl.protocol.registry import METRICS
 from perfowl.protocol.report import Statistic
 from perfowl.protocol.sources import Source
-
-FRAME_TIME = "ios.frame.time"
-APP_STATE = "ios.app.state"
 
 _MIB = 1 << 20
 _UNITS = {definition.id: definition.unit for definition in STATISTICS}

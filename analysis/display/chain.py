@@ -6,6 +6,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
+from perfowl.analysis.clock import Clock
 from perfowl.analysis.statistics.janks import JankJudge, Judged
 from perfowl.protocol.frames import FRAME_QUALITIES
 from perfowl.protocol.report import Quality
@@ -29,7 +30,11 @@ VALID, WARMUP, DISCONTINUITY, NOT_FOREGROUND = (
 
 # Core Animation numbers its displays from the built-in one. An external display never has these ids.
 _MAIN_DISPLAY_IDS = (0, 1)
-_REMEMBERED_FRAMES = 1024
+# A copy of a frame may follow it, and change it, for this long.
+SETTLING_S = 1
+# A later copy is still known for one, and dropped, for this long.
+_REMEMBERED_S = 10
+_MOST_REMEMBERED_BATCHES = 4096
 _LONG_AGO = -(1 << 62)
 
 
@@ -41,75 +46,86 @@ class Link(IntEnum):
     HOLE = 2
     # Its time repeats or precedes an earlier frame's.
     REVERSED = 3
+    # It opens the stream, so there is nothing to link it to.
+    FIRST = 4
 
 
 class Chain:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._settling_ticks = clock.ticks(SETTLING_S)
+        self._remembered_ticks = clock.ticks(_REMEMBERED_S)
         self._display_id: int | None = None
-        self._recent: deque[Rows] = deque()
-        self._remembered = 0
+        self._recent: deque[tuple[int, Rows]] = deque(maxlen=_MOST_REMEMBERED_BATCHES)
         self._previous = self._position = _LONG_AGO
-        self.other_display_frames = 0
-        self.duplicates = 0
+        self.saw_other_display = False
 
     def restart(self) -> None:
         self._recent.clear()
-        self._remembered = 0
         self._previous = self._position = _LONG_AGO
+
+    def of_main_display(self, frames: Rows) -> Rows:
+        ids = frames["display_id"].tolist()
+        if self._display_id is None:
+            self._display_id = next((i for i in ids if i in _MAIN_DISPLAY_IDS), None)
+        if ids.count(self._display_id) == len(ids):
+            return frames
+        self.saw_other_display = True
+        main: Rows = (
+            frames[:0] if self._display_id is None else frames[frames["display_id"] == self._display_id]
+        )
+        return main
 
     def link(self, frames: Rows, offset: int) -> Rows:
         """`offset` takes the frames' continuous ticks to session time."""
-        frames = self._without_duplicates(self._of_main_display(frames), offset)
         rows = np.zeros(len(frames), ROW)
-        if not len(rows):
-            return rows
-        times, named = frames["present_ticks"] + offset, frames["previous_ticks"] + offset
-        before = np.concatenate(([self._previous], times[:-1]))
-        positions = np.maximum.accumulate(np.concatenate(([self._position], times)))
-        rows["time_ticks"], rows["position"], rows["interval_ticks"] = times, positions[1:], times - before
+        rows["time_ticks"] = times = frames["present_ticks"] + offset
         for name in ("refresh_ticks", "swap_id", "late"):
             rows[name] = frames[name]
-        unlinked = (named != before) | (times <= positions[:-1])
-        for at in unlinked.nonzero()[0].tolist():
-            if times[at] <= positions[at]:
+        positions = np.maximum.accumulate(np.concatenate(([self._position], times)))
+        rows["position"], reached = positions[1:], positions[:-1]
+        named = frames["previous_ticks"] + offset
+        if len(repeats := (times <= reached).nonzero()[0]):
+            keep = self._drop_copies(rows, repeats)
+            rows, times, reached, named = rows[keep], times[keep], reached[keep], named[keep]
+        if not len(rows):
+            return rows
+        before = np.concatenate(([self._previous], times[:-1]))
+        rows["interval_ticks"] = times - before
+        # An interval from a reversed frame would cover time that another has covered.
+        for at in ((named != before) | (before != reached) | (times <= reached)).nonzero()[0].tolist():
+            if reached[at] == _LONG_AGO:
+                rows["link"][at] = Link.FIRST
+            elif times[at] <= reached[at]:
                 rows["link"][at] = Link.REVERSED
             else:
-                hole = _LONG_AGO < positions[at] < named[at] < times[at] and frames["previous_ticks"][at] > 0
+                hole = reached[at] < named[at] < times[at] and named[at] > offset
                 rows["link"][at] = Link.HOLE if hole else Link.BROKEN
         self._previous, self._position = int(times[-1]), int(positions[-1])
-        self._recent.append(rows)
-        self._remembered += len(rows)
-        while self._remembered - len(self._recent[0]) >= _REMEMBERED_FRAMES:
-            self._remembered -= len(self._recent.popleft())
+        self._recent.append((self._position, rows))
+        while self._recent[0][0] < self._position - self._remembered_ticks:
+            self._recent.popleft()
         return rows
 
-    def _of_main_display(self, frames: Rows) -> Rows:
-        ids = frames["display_id"]
-        if self._display_id is None:
-            self._display_id = next((i for i in ids.tolist() if i in _MAIN_DISPLAY_IDS), None)
-        main: Rows = frames[:0] if self._display_id is None else frames[ids == self._display_id]
-        self.other_display_frames += len(frames) - len(main)
-        return main
-
-    def _without_duplicates(self, frames: Rows, offset: int) -> Rows:
-        """A late frame may be filed under both categories. It counts once, as late."""
-        times = frames["present_ticks"] + offset
-        repeats = (times <= np.maximum.accumulate(np.concatenate(([self._position], times)))[:-1]).nonzero()[
-            0
-        ]
-        if not len(repeats):
-            return frames
-        keep = np.ones(len(frames), np.bool_)
+    def _drop_copies(self, rows: Rows, repeats: NDArray[np.intp]) -> NDArray[np.bool_]:
+        """A late frame may be filed under both categories. It counts once, as late. Returns which to keep."""
+        earliest = rows["time_ticks"][repeats].min()
+        originals: dict[tuple[int, int], tuple[Rows, int]] = {}
+        for batch in [*(batch for position, batch in self._recent if position >= earliest), rows]:
+            for at, key in enumerate(
+                zip(batch["time_ticks"].tolist(), batch["swap_id"].tolist(), strict=True)
+            ):
+                originals.setdefault(key, (batch, at))
+        keep = np.ones(len(rows), np.bool_)
         for at in repeats.tolist():
-            earlier = [(frames[:at], times[:at]), *((r, r["time_ticks"]) for r in reversed(self._recent))]
-            for rows, row_times in earlier:
-                same = ((row_times == times[at]) & (rows["swap_id"] == frames["swap_id"][at])).nonzero()[0]
-                if len(same):
-                    rows["late"][same] |= frames["late"][at]
-                    keep[at] = False
-                    break
-        self.duplicates += len(frames) - int(np.count_nonzero(keep))
-        return frames[keep]
+            time = int(rows["time_ticks"][at])
+            batch, original = originals[time, int(rows["swap_id"][at])]
+            age = rows["position"][at] - time
+            if (batch is not rows or original != at) and age <= self._remembered_ticks:
+                keep[at] = False
+                # By then the frame may have been committed, so a later copy changes it in no session.
+                if age <= self._settling_ticks:
+                    batch["late"][original] |= rows["late"][at]
+        return keep
 
 
 def judge(rows: Rows, janks: JankJudge, *, first_in_window: bool) -> list[Judged]:

@@ -1,19 +1,20 @@
 """Commits frames. A window is the part of a run in which one process of the app is in front."""
 
 from bisect import bisect_right
+from collections import Counter
 
 import numpy as np
 
 from perfowl.analysis.books import Books
 from perfowl.analysis.clock import Clock
 from perfowl.analysis.context import Context, Span
+from perfowl.analysis.definitions import FRAME_TIME
 from perfowl.analysis.display.chain import NOT_FOREGROUND, Link, Rows, judge
 from perfowl.analysis.display.runs import Run, Runs
 from perfowl.analysis.display.seconds import FPS, Trailing
 from perfowl.analysis.readings import Provenance, Sample
 from perfowl.analysis.statistics.janks import JankJudge
 from perfowl.analysis.statistics.moments import Tally
-from perfowl.analysis.summary import FRAME_TIME
 from perfowl.protocol.derived import FrameSeries
 from perfowl.protocol.frames import FRAME_QUALITIES, JUDGED_FRAME
 from perfowl.protocol.plan import CapturePlan
@@ -48,6 +49,7 @@ class Display:
         self._seconds: list[tuple[int, int]] = []
         self.runs = Runs(clock)
         self.cursor = 0
+        self.links: Counter[int] = Counter()
         # The FPS series as the graphics service would give it.
         self.capped_fps = Tally()
 
@@ -75,7 +77,7 @@ class Display:
         self._close_window()
         runs = self.runs
         if not runs.proven:
-            reason = "only-other-displays" if runs.chain.other_display_frames else "no-frames-seen"
+            reason = "only-other-displays" if runs.chain.saw_other_display else "no-frames-seen"
         else:
             reason = "not-foreground" if not self._books.ledger.display_windows.count else "too-few-frames"
         for metric_id in self._requested:
@@ -102,6 +104,7 @@ class Display:
     def _commit_frames(self, rows: Rows) -> None:
         books, track = self._books, self._books.ledger.tracks[FRAME_TIME]
         chains = []
+        self.links.update(dict(enumerate(np.bincount(rows["link"]).tolist())))
         if window := self._window:
             chains = judge(rows, window.janks, first_in_window=not window.has_frames)
             window.has_frames, window.provenance = True, self._provenance

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from perfowl.analysis.clock import Clock
+from perfowl.analysis.clock import FARTHEST, Clock
 from perfowl.analysis.context import Context, Span
+from perfowl.analysis.definitions import FRAME_TIME
 from perfowl.analysis.display.chain import VALID, Link, Rows, judge
 from perfowl.analysis.display.seconds import FPS, Trailing
 from perfowl.analysis.statistics.janks import JankJudge, JankLevel
-from perfowl.analysis.summary import FRAME_TIME
 from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.records import AppState
 from perfowl.protocol.registry import METRICS
@@ -36,12 +36,14 @@ class LiveDisplay:
         self._last = self._last_arrival_ns = 0
         self._unshown_ticks: int | None = None
 
-    def add(self, rows: Rows, received_ns: int) -> None:
+    def hear(self, received_ns: int) -> None:
         self._heard_ns = received_ns
+
+    def add(self, rows: Rows, received_ns: int) -> None:
         span = self._follow_app()
         if span.state is not AppState.FOREGROUND:
             return
-        rows = rows[rows["time_ticks"] >= span.start]
+        rows = rows[rows["time_ticks"] >= min(span.start, FARTHEST)]
         if len(holes := (rows["link"] == Link.HOLE).nonzero()[0]):
             self.clear()
             rows = rows[holes[-1] :]

@@ -5,15 +5,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from perfowl.analysis.clock import Clock
-from perfowl.analysis.context import FOREVER
-from perfowl.analysis.display.chain import Chain, Link, Rows
+from perfowl.analysis.clock import FARTHEST, Clock
+from perfowl.analysis.display.chain import SETTLING_S, Chain, Link, Rows
 from perfowl.analysis.readings import Provenance
 from perfowl.protocol.frames import FRAME
-from perfowl.protocol.records import Entry, Failure, Frames
+from perfowl.protocol.records import Failure, Frames
 
-# A copy of a frame may follow it, and change it, for this long.
-_SETTLING_S = 1
 # Lost frames look like a still screen until the next frame names them. So a still screen is believed
 # only when a frame chains across it, the stream confirms its end, or it has lasted this long.
 _STILL_DOUBT_S = 30
@@ -50,21 +47,24 @@ class Run:
 class Runs:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._settling_ticks = clock.ticks(_SETTLING_S)
+        self._settling_ticks = clock.ticks(SETTLING_S)
         self._doubt_ticks = clock.ticks(_STILL_DOUBT_S)
+        self._backdated_ticks = clock.ticks(_BACKDATED_S)
         self._open: Run | None = None
-        self._opened_at: int | None = None
+        # Add it to a signpost's time to get session time.
+        self._offset: int | None = None
         self._last_frame: int | None = None
-        self._floor = 0
-        self.chain = Chain()
+        self._opened_at = self._floor = 0
+        self._astray = False
+        self.chain = Chain(clock)
         self.queue: deque[Run] = deque()
         # Until a frame has been seen, silence may only mean that this phone signposts them in a new way.
         self.proven = False
         self.wire_bytes = 0
-        self.frame_count = self.mismatches = 0
 
-    def start(self, time: int, epoch: int) -> None:
+    def start(self, time: int, continuous_ticks: int, epoch: int) -> None:
         self.chain.restart()
+        self._offset = time - continuous_ticks if abs(continuous_ticks) <= FARTHEST else None
         self._opened_at = self._floor = max(time, self._floor)
         self._begin_run(self._floor, epoch)
 
@@ -77,45 +77,53 @@ class Runs:
         elif loss:
             self._report(loss)
 
-    def confirm_end(self) -> None:
+    def confirm_end(self, received_ns: int) -> None:
         if (run := self._open) and self.proven:
-            run.complete, run.ended, self._open = FOREVER, True, None
+            run.complete = max(run.complete, self._clock.latest_plausible(received_ns))
         self.interrupt(None)
 
-    def add(self, entry: Entry, record: Frames) -> Rows:
+    def add(self, record: Frames, provenance: Provenance, received_ns: int) -> list[Rows]:
         """Returns the frames that were kept."""
-        offset = self._clock.continuous_offset
-        if offset is None or self._opened_at is None:
-            raise ValueError("frames came before the stream's time mapping")
         self.wire_bytes += record.wire_bytes
-        frames = np.frombuffer(record.packed, FRAME)
-        earliest = self._opened_at - self._clock.ticks(_BACKDATED_S)
-        latest = self._clock.latest_plausible(entry.received_ns)
-        placed = (frames["present_ticks"] >= earliest - offset) & (frames["present_ticks"] <= latest - offset)
-        rows = self.chain.link(frames[placed], offset)
-        if len(rows):
-            rows = self._queue_rows(rows, Provenance(entry.epoch, entry.source_sequence))
-        if not placed.all():
-            self.interrupt(_MISPLACED)
+        frames, offset = self.chain.of_main_display(np.frombuffer(record.packed, FRAME)), self._offset
+        if offset is None:
+            if len(frames):
+                self._stray()
+            return []
+        earliest, latest = self._opened_at - self._backdated_ticks, self._clock.latest_plausible(received_ns)
+        times = frames["present_ticks"]
+        strays = ((times < earliest - offset) | (times > latest - offset)).nonzero()[0].tolist()
+        kept, start = [], 0
+        for end in [*strays, len(frames)]:
+            if end > start:
+                self._astray = False
+                if len(rows := self.chain.link(frames[start:end], offset)):
+                    kept.append(self._queue_rows(rows, provenance))
+            if end < len(frames):
+                self._stray()
+            start = end + 1
         if (run := self._open) and self.proven:
             if self._last_frame is not None:
                 run.complete = max(run.complete, self._last_frame - self._settling_ticks)
             if record.latest_continuous_ticks and record.latest_continuous_ticks + offset <= latest:
                 run.complete = max(run.complete, record.latest_continuous_ticks + offset - self._doubt_ticks)
-        return rows
+        return kept
+
+    def _stray(self) -> None:
+        """Frames in a row that cannot be placed are one loss."""
+        if not self._astray:
+            self.interrupt(_MISPLACED)
+        self._astray = True
 
     def _queue_rows(self, rows: Rows, provenance: Provenance) -> Rows:
         self.proven = True
         floor = self._open.complete if self._open else self._floor
-        behind = int(rows["position"].searchsorted(floor))
-        if behind and self._opened_at is not None and floor > self._opened_at and self._open:
-            self.interrupt(_MISPLACED)
-        rows = rows[behind:]
-        self.frame_count += len(rows)
-        unlinked = rows["link"].nonzero()[0].tolist()
-        self.mismatches += len(unlinked) - (0 in unlinked and self._last_frame is None)
+        if behind := int(rows["position"].searchsorted(floor)):
+            if floor > self._opened_at and self._open:
+                self.interrupt(_MISPLACED)
+            rows = rows[behind:]
         start = 0
-        for end in [*(at for at in unlinked if rows["link"][at] == Link.HOLE), len(rows)]:
+        for end in [*(rows["link"] == int(Link.HOLE)).nonzero()[0].tolist(), len(rows)]:
             if end > start:
                 run = self._open or self._begin_run(int(rows["position"][start]), provenance.epoch)
                 run.batches.append((rows[start:end], provenance))
