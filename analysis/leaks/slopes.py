@@ -17,6 +17,8 @@ _STUDENT = (
 _SKIPPED_SHARE = 0.25
 # Residuals about fitted lines understate the correlation of neighbours by about this, over their count.
 _CORRELATION_BIAS = 4.0
+# Choosing the quietest stretches and view understates the noise; this restores the coverage in simulation.
+_SELECTION_WIDENING = 1.35
 
 
 class Slope(NamedTuple):
@@ -27,8 +29,10 @@ class Slope(NamedTuple):
 
 class Fit(NamedTuple):
     slope: Slope
-    # Nearly the most that the slope can be over the last third of the points used.
-    latest: float
+    # Over the last third of the points used, give or take two standard errors.
+    latest: Slope
+    # The slope from the first point to the last, with nothing skipped.
+    net: float
     # How far the last point surely lies above the line, if it is in the stretch that was skipped.
     unsettled_rise: float
 
@@ -69,7 +73,8 @@ def lasting_slope(points: Points) -> Fit | None:
     errors = [_centred([points.levels[i] - best.slope * points.positions[i] for i in side]) for side in sides]
     freedom = count - skipped - 3
     variance = fsum(_dot(side, side) for side in errors) / freedom
-    allowance = _student(freedom) * _student(freedom) * variance * _inflation(errors)
+    quantile = _student(freedom) * _SELECTION_WIDENING
+    allowance = quantile * quantile * variance * _inflation(errors)
 
     low = high = best.slope
     for line in lines:
@@ -86,8 +91,9 @@ def lasting_slope(points: Points) -> Fit | None:
             points.levels[edge] - errors[0][-1] + high * (points.positions[-1] - points.positions[edge])
         )
         unsettled_rise = points.levels[-1] - expected - 3 * sqrt(variance)
-    latest = best.slope + _late_excess(points, sides, errors, variance)
-    return Fit(Slope(best.slope, low, high), latest, unsettled_rise)
+    latest = _latest(points, sides, errors, best.slope, variance)
+    net = (points.levels[-1] - points.levels[0]) / (points.positions[-1] - points.positions[0])
+    return Fit(Slope(best.slope, low, high), latest, net, unsettled_rise)
 
 
 def _lines(points: Points, skipped: int) -> list[_Line]:
@@ -124,8 +130,9 @@ def _inflation(errors: list[list[float]]) -> float:
     return min((1 + correlation) / (1 - correlation), random_walk) if correlation < 1 else random_walk
 
 
-def _late_excess(points: Points, sides: list[range], errors: list[list[float]], variance: float) -> float:
-    """By how much the slope of the last third may exceed the whole's: two standard errors above its fit."""
+def _latest(
+    points: Points, sides: list[range], errors: list[list[float]], slope: float, variance: float
+) -> Slope:
     wanted = max(3, sum(map(len, sides)) // 3)
     spread = product = 0.0
     for side, side_errors in zip(reversed(sides), reversed(errors), strict=True):
@@ -134,7 +141,10 @@ def _late_excess(points: Points, sides: list[range], errors: list[list[float]], 
             spread += _dot(positions, positions)
             product += _dot(positions, side_errors[-taken:])
             wanted -= taken
-    return product / spread + 2 * sqrt(variance / spread) if spread else 0.0
+    if not spread:
+        return Slope(slope, slope, slope)
+    value, margin = slope + product / spread, 2 * sqrt(variance / spread)
+    return Slope(value, value - margin, value + margin)
 
 
 def _student(freedom: int) -> float:

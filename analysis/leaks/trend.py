@@ -1,5 +1,6 @@
 """The growth of one quantity within one process lifetime, over time or over the repeats of a scene."""
 
+from abc import ABC, abstractmethod
 from math import inf
 
 import msgspec
@@ -27,9 +28,13 @@ _LONG_BLOCKS = 12
 _DRIFT_BLOCKS = 8
 # Growth that has fallen below this share of its overall rate is levelling off.
 _LASTING_SHARE = 0.5
+# A slow warm-up or a single tooth can fill a shorter lifetime, so there a leak must be straighter and cleaner.
+_BRIEF_S = 90 * 60.0
+# There, as shares of the rate: the least for the last third, for the top of its interval, and for the whole's bottom.
+_BRIEF_LATEST, _BRIEF_LATEST_HIGH, _BRIEF_LOW = 0.85, 0.95, 0.6
 
 
-class _Series:
+class _Series(ABC):
     __slots__ = ("_buckets", "_first_s", "_last_s", "_quantity")
 
     def __init__(self, quantity: Quantity) -> None:
@@ -37,8 +42,13 @@ class _Series:
         self._buckets = Buckets()
         self._first_s = self._last_s = -inf
 
-    def _refuse_time(self, time_s: float) -> ValueError:
-        return ValueError(f"times must be finite and in order, but {time_s} s follows {self._last_s} s")
+    def _add(self, time_s: float, position: float, value: float) -> None:
+        if not (self._last_s <= time_s and -inf < time_s < inf):
+            raise ValueError(f"times must be finite and in order, but {time_s} s follows {self._last_s} s")
+        self._buckets.add(position, value)
+        if self._last_s == -inf:
+            self._first_s = time_s
+        self._last_s = time_s
 
     def _growth(self, has_rate: bool, has_verdict: bool, per_hour: float, negligible: float) -> Growth:
         """`per_hour` is the positions in an hour; a rise that is surely under `negligible` is stable."""
@@ -53,7 +63,7 @@ class _Series:
         else:
             return unmeasured(self._quantity, buckets.count)
         value, low, high = (end * per_hour for end in slope)
-        seconds = self._last_s - self._first_s
+        seconds = float(self._last_s - self._first_s)
         return Growth(
             verdict, value, low, high, CONFIDENCE, f"{scale.unit}/h", buckets.count, seconds, reason
         )
@@ -86,14 +96,20 @@ class _Series:
         if slope.low > 0 and slope.value >= least:
             if slope.value * span < scale.least_rise:
                 return LeakVerdict.INCONCLUSIVE, "too-little-growth"
-            if fit.latest < _LASTING_SHARE * slope.value:
+            if fit.latest.high < _LASTING_SHARE * slope.value:
                 return LeakVerdict.INCONCLUSIVE, "levelling-off"
+            if not self._steady_enough(fit):
+                return LeakVerdict.INCONCLUSIVE, "unsteady-growth"
             return LeakVerdict.LEAK, None
         if slope.high >= max(least, negligible / span):
             return LeakVerdict.INCONCLUSIVE, "wide-interval"
         if fit.unsettled_rise >= scale.least_rise:
             return LeakVerdict.INCONCLUSIVE, "late-growth"
         return LeakVerdict.STABLE, "slow-growth" if slope.low * span >= scale.least_rise else None
+
+    @abstractmethod
+    def _steady_enough(self, fit: Fit) -> bool:
+        """Whether growth that is certain is also regular enough to be a leak, given how little was seen."""
 
 
 class Trend(_Series):
@@ -102,16 +118,19 @@ class Trend(_Series):
     __slots__ = ()
 
     def add(self, time_s: float, value: float) -> None:
-        if not (self._last_s <= time_s and -inf < time_s < inf):
-            raise self._refuse_time(time_s)
-        first_s = self._first_s if self._buckets.count else time_s
-        self._buckets.add(time_s - first_s, value)
-        self._first_s, self._last_s = first_s, time_s
+        self._add(time_s, time_s - self._first_s if self._buckets.count else 0.0, value)
 
     def growth(self) -> Growth:
         count = self._buckets.count
         long_enough = count >= LEAST_JUDGED_SAMPLES and self._last_s - self._first_s >= LEAST_JUDGED_SECONDS
         return self._growth(count >= LEAST_SAMPLES, long_enough, _HOUR_S, negligible=0.0)
+
+    def _steady_enough(self, fit: Fit) -> bool:
+        if self._last_s - self._first_s >= _BRIEF_S:
+            return True
+        rate = fit.slope.value
+        straight = fit.latest.value >= _BRIEF_LATEST * rate and fit.latest.high >= _BRIEF_LATEST_HIGH * rate
+        return straight and min(fit.slope.low, fit.net) >= _BRIEF_LOW * rate
 
 
 class RepeatTrend(_Series):
@@ -120,11 +139,7 @@ class RepeatTrend(_Series):
     __slots__ = ()
 
     def add(self, time_s: float, level: float) -> None:
-        if not (self._last_s <= time_s and -inf < time_s < inf):
-            raise self._refuse_time(time_s)
-        first_s = self._first_s if self._buckets.count else time_s
-        self._buckets.add(self._buckets.count, level)
-        self._first_s, self._last_s = first_s, time_s
+        self._add(time_s, self._buckets.count, level)
 
     def growth(self) -> Growth:
         count = self._buckets.count
@@ -136,6 +151,10 @@ class RepeatTrend(_Series):
         if growth.per_hour is None:
             return growth
         return msgspec.structs.replace(growth, per_repeat=growth.per_hour / per_hour)
+
+    def _steady_enough(self, fit: Fit) -> bool:
+        """Few repeats may hold just one tooth, whose two slopes rise while its level does not."""
+        return fit.net >= _LASTING_SHARE * fit.slope.value or self._buckets.count > _BLOCKS
 
 
 def unmeasured(quantity: Quantity, sample_count: int) -> Growth:

@@ -1,0 +1,1 @@
+"""Error rates of the leak verdict and of the comparison of builds, by seeded simulation."""
