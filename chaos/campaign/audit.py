@@ -83,12 +83,12 @@ def audit(played: Played, stage: Stage) -> Iterator[Violation]:
     yield from breaches(Invariant.NO_TRACEBACK, conduct.fails_cleanly(played, sessions))
     yield from breaches(Invariant.AGREE, conduct.accounts_agree(played, sessions, trace))
     yield from breaches(Invariant.KEPT, conduct.night_is_kept(played, sessions, trace))
+    yield from breaches(Invariant.STOP, conduct.stop_is_bounded(played, sessions))
     yield from breaches(Invariant.ONCE, conduct.launches_once(played))
     yield from breaches(Invariant.DURABLE, durability.survives_power_cuts(trace))
     for name, files in sessions.items():
         owed, damaged = durability.acknowledged_sequence(disk, name), tampered and name == SESSION
         yield from audit_folder(stage.sessions / name, files, played.truth, owed, damaged=damaged)
-        yield from breaches(Invariant.STOP, conduct.stop_is_bounded(played, files), name)
         if (rebuilt := sessions.get(f"{name}-recovered")) and rebuilt.saved:
             held = recovery.holds_the_original(rebuilt, files, owed, damaged=damaged)
             yield from breaches(Invariant.RECOVERS, held, f"{name}-recovered")

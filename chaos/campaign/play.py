@@ -20,7 +20,9 @@ from perfowl.chaos.campaign.schedule import TEMPLATE, VITAL, Blow, Moment, Phase
 from perfowl.chaos.campaign.stage import SESSION, Stage
 from perfowl.chaos.recorder import PATIENCE_S, Recorder, recorder
 from perfowl.chaos.runner import VirtualPhone, virtual_phone
+from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.sources import Actor
+from perfowl.store import layout
 
 # Longer than noticing a hung process, a call's deadline and a few rounds of back-off together.
 COMEBACK_S = 45
@@ -53,6 +55,7 @@ class Played(msgspec.Struct):
     stopped_early: bool = False
     comeback_checked: bool = False
     never_back: list[str] = []
+    failed_stop_s: float | None = None
     delay_s: float = 0
     leftovers: list[str] = []
 
@@ -115,6 +118,8 @@ class _Director:
                     self._must_end_by = min(self._must_end_by, now + PATIENCE_S)
             elif event["kind"] == "error":
                 self._starting_since = now
+                if Phase.STOPPING in self._began and self._played.failed_stop_s is None:
+                    self._played.failed_stop_s = now - self._began[Phase.STOPPING]
 
     def _act(self, now: float) -> None:
         for cue in list(self._cues):
@@ -126,25 +131,20 @@ class _Director:
             timer[1]()
         if Phase.SEALING in self._began:
             (self._stage.control / tap.RELEASED).touch()
-        if self._played.signalled:
-            return
-        if self._starting_since is not None:
-            if Phase.PREPARING in self._began and now > self._starting_since + _SLOW_START_S:
-                self._played.stopped_early = self._stop()
-            elif now > self._starting_since + PATIENCE_S:
-                self._must_end_by = now
-        elif self._awaits_comeback and now > self._looked_at + _LOOK_S and Phase.STOPPING not in self._began:
+        if not self._played.signalled and now > self._looked_at + _LOOK_S:
             self._looked_at = now
-            self._stop_once_back(now)
+            if self._awaits_comeback and Phase.RECORDING in self._began and Phase.STOPPING not in self._began:
+                self._stop_once_back(now - self._began[Phase.RECORDING])
+            elif self._starting_since is not None:
+                self._stop_slow_start(now - self._starting_since)
 
-    def _stop_once_back(self, now: float) -> None:
-        recorded_s = now - self._began[Phase.RECORDING]
-        early = (Phase.PREPARING, Phase.STARTING, Phase.RECORDING)
-        if (
-            self._timers
-            or recorded_s < 1
-            or any(at.phase in early and at.delay_s > recorded_s for at, _ in self._cues)
-        ):
+    def _stop_slow_start(self, waited_s: float) -> None:
+        if waited_s > (_SLOW_START_S if Phase.PREPARING in self._began else PATIENCE_S):
+            self._played.stopped_early = self._stop()
+
+    def _stop_once_back(self, recorded_s: float) -> None:
+        due = any(at.phase is Phase.RECORDING and at.delay_s > recorded_s for at, _ in self._cues)
+        if self._timers or due or recorded_s < 1:
             return
         over = faults_are_over(self._schedule.scenario, self._phone.truth())
         storage = self._schedule.storage
@@ -153,15 +153,18 @@ class _Director:
                 self._stop()
         elif over:
             self._calm_ns = self._calm_ns or time.monotonic_ns()
-            folder = Path(self._recorder.of_kind("start_accepted")[-1]["folder"])
-            absent = absent_sources(
-                Files({f"raw/{p}": c for p, c in read_tree(folder / "raw").items()}), self._calm_ns
-            )
-            if not absent or time.monotonic_ns() - self._calm_ns > COMEBACK_S * 1e9:
+            absent = self._absent(self._calm_ns)
+            if not absent or time.monotonic_ns() - self._calm_ns > COMEBACK_S * SECOND_NS:
                 self._played.comeback_checked, self._played.never_back = True, absent
                 self._stop()
         elif recorded_s > COMEBACK_S:
             self._stop()
+
+    def _absent(self, calm_ns: int) -> list[str]:
+        if self._starting_since is not None:
+            return ["next session"]
+        raw = read_tree(Path(self._recorder.of_kind("start_accepted")[-1]["folder"], layout.RAW))
+        return absent_sources(Files({f"{layout.RAW}/{name}": raw[name] for name in raw}), calm_ns)
 
     def _stop(self) -> bool:
         number = signal.SIGINT if self._schedule.stop_by is StopBy.SIGINT else signal.SIGTERM

@@ -70,8 +70,11 @@ def launches_once(played: Played) -> Iterator[str]:
         yield f"the recorder launched the app {launches} times"
 
 
-def stop_is_bounded(played: Played, files: Files) -> Iterator[str]:
-    if times := files.manifest.get("stop"):
+def stop_is_bounded(played: Played, sessions: dict[str, Files]) -> Iterator[str]:
+    # A stop that fails leaves no times in the manifest, so it is timed from outside, and more loosely.
+    if (played.failed_stop_s or 0) > _DRAIN_S + _SEAL_S + 4 * _SLACK_S + played.delay_s:
+        yield f"the stop took {played.failed_stop_s:.1f} s to fail"
+    for times in filter(None, (files.manifest.get("stop") for files in sessions.values())):
         for field, limit_s in (("sourcesReleasedMs", _DRAIN_S), ("sealDurableMs", _DRAIN_S + _SEAL_S)):
             if times[field] / 1000 > limit_s + _SLACK_S + played.delay_s:
                 yield f"{field} is {times[field]:.0f}, and faults and load explain {played.delay_s:.1f} s"
