@@ -33,6 +33,8 @@ class Fit(NamedTuple):
     latest: Slope
     # The slope from the first point to the last, with nothing skipped.
     net: float
+    # The share of the squared error that one smooth bend explains.
+    bend: float
     # How far the last point surely lies above the line, if it is in the stretch that was skipped.
     unsettled_rise: float
 
@@ -93,7 +95,7 @@ def lasting_slope(points: Points) -> Fit | None:
         unsettled_rise = points.levels[-1] - expected - 3 * sqrt(variance)
     latest = _latest(points, sides, errors, best.slope, variance)
     net = (points.levels[-1] - points.levels[0]) / (points.positions[-1] - points.positions[0])
-    return Fit(Slope(best.slope, low, high), latest, net, unsettled_rise)
+    return Fit(Slope(best.slope, low, high), latest, net, _bend(points, sides, errors), unsettled_rise)
 
 
 def _lines(points: Points, skipped: int) -> list[_Line]:
@@ -145,6 +147,17 @@ def _latest(
         return Slope(slope, slope, slope)
     value, margin = slope + product / spread, 2 * sqrt(variance / spread)
     return Slope(value, value - margin, value + margin)
+
+
+def _bend(points: Points, sides: list[range], errors: list[list[float]]) -> float:
+    positions = _centred(points.positions)
+    line = [x for side in sides for x in _centred([positions[i] for i in side])]
+    parabola = [x for side in sides for x in _centred([positions[i] * positions[i] for i in side])]
+    tilt = _dot(parabola, line) / _dot(line, line)
+    curve = [square - tilt * x for square, x in zip(parabola, line, strict=True)]
+    joined = [error for side in errors for error in side]
+    product, squares = _dot(curve, joined), _dot(curve, curve) * _dot(joined, joined)
+    return product * product / squares if squares else 0.0
 
 
 def _student(freedom: int) -> float:

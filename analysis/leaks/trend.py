@@ -28,6 +28,8 @@ _LONG_BLOCKS = 12
 _DRIFT_BLOCKS = 8
 # Growth that has fallen below this share of its overall rate is levelling off.
 _LASTING_SHARE = 0.5
+# So is growth that has fallen less far, if it did so along a smooth curve, as a cache that fills slowly does.
+_BENT_LASTING_SHARE, _LEAST_BEND = 0.75, 0.6
 # A slow warm-up or a single tooth can fill a shorter lifetime, so there a leak must be straighter and cleaner.
 _BRIEF_S = 90 * 60.0
 # There, as shares of the rate: the least for the last third, for the top of its interval, and for the whole's bottom.
@@ -96,7 +98,8 @@ class _Series(ABC):
         if slope.low > 0 and slope.value >= least:
             if slope.value * span < scale.least_rise:
                 return LeakVerdict.INCONCLUSIVE, "too-little-growth"
-            if fit.latest.high < _LASTING_SHARE * slope.value:
+            bent = fit.bend >= _LEAST_BEND and fit.latest.value < _BENT_LASTING_SHARE * slope.value
+            if bent or fit.latest.high < _LASTING_SHARE * slope.value:
                 return LeakVerdict.INCONCLUSIVE, "levelling-off"
             if not self._steady_enough(fit):
                 return LeakVerdict.INCONCLUSIVE, "unsteady-growth"
