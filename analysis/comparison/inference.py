@@ -164,12 +164,17 @@ def _p_values(samples: list[_Sample], splits: _Floats, alpha: float) -> tuple[li
     base_mean, base_error = _mean_and_error(values, splits, base_count)
     candidate_mean, candidate_error = _mean_and_error(values, 1 - splits, candidate_count)
     scores = (candidate_mean - base_mean) / np.sqrt(base_error + candidate_error + _LEAST_VARIANCE)
-    raw, corrected = np.where(scores[0] >= 0, _step_down(scores), _step_down(-scores))
+    if base_count == candidate_count:
+        # Every split has a mirror image, in which an improvement would outscore a regression beside it.
+        raw, corrected = _step_down(np.abs(scores)) / 2
+    else:
+        # Skewed values give uneven sides a skewed t, so each direction is held to its own tail.
+        raw, corrected = np.where(scores[0] >= 0, _step_down(scores), _step_down(-scores))
     if 2 / len(splits) <= alpha:
         return np.minimum(1, 2 * raw).tolist(), np.minimum(1, 2 * corrected).tolist()
 
-    # Too few splits to spend half of alpha on each direction. The one-sided test still keeps false
-    # regressions within alpha, and Welch's own test, with Bonferroni's correction, must then agree with it.
+    # Too few splits to spend half of alpha on each direction, so each gets all of it, and Welch's own
+    # two-sided test, with Bonferroni's correction, must agree.
     freedom = [
         _welch_freedom(*errors, base_count, candidate_count)
         for errors in zip(base_error[0], candidate_error[0], strict=True)
@@ -187,7 +192,7 @@ def _mean_and_error(values: _Floats, chosen: _Floats, count: int) -> tuple[_Floa
 
 
 def _step_down(scores: _Floats) -> _Floats:
-    """Two rows of one-sided p-values: raw, and against the best score among statistics that did no better."""
+    """Two rows of upper-tail p-values: raw, and against the best score among statistics that did no better."""
     reached = scores[0] - _TIE * (1 + np.abs(scores[0]))
     order = np.argsort(scores[0])
     best = np.maximum.accumulate(scores[:, order], axis=1)
