@@ -7,7 +7,27 @@ from typing import Annotated
 
 import typer
 
-from perfowl.commands import apps, chaos, demo, devices, metrics, record, recover, show, verify
+from perfowl.commands import (
+    agent,
+    apps,
+    chaos,
+    check,
+    compare,
+    conditions,
+    demo,
+    devices,
+    doctor,
+    export,
+    launches,
+    mark,
+    metrics,
+    qualify,
+    record,
+    recover,
+    serve,
+    show,
+    verify,
+)
 from perfowl.commands.status import Status, status_of
 from perfowl.protocol.errors import PerfowlError
 from perfowl.terminal.text import printable
@@ -20,8 +40,23 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Sessions": [demo.demo, record.record, show.show, verify.verify, recover.recover],
-    "Look around": [devices.devices, apps.apps, metrics.metrics],
+    "Record": [demo.demo, record.record, launches.launches, mark.mark, serve.serve, agent.agent],
+    "Saved sessions": [
+        show.show,
+        check.check,
+        compare.compare,
+        export.export,
+        verify.verify,
+        recover.recover,
+    ],
+    "Phones": [
+        devices.devices,
+        apps.apps,
+        conditions.conditions,
+        metrics.metrics,
+        doctor.doctor,
+        qualify.qualify,
+    ],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

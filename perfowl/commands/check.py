@@ -1,0 +1,5 @@
+"""`perfowl check`."""
+
+
+def check() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`perfowl compare`."""
+
+
+def compare() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`perfowl doctor`."""
+
+
+def doctor() -> None:
+    raise NotImplementedError

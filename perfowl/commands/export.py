@@ -1,0 +1,5 @@
+"""`perfowl export`."""
+
+
+def export() -> None:
+    raise NotImplementedError

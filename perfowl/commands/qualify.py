@@ -1,0 +1,5 @@
+"""`perfowl qualify`."""
+
+
+def qualify() -> None:
+    raise NotImplementedError

@@ -1,0 +1,5 @@
+"""`perfowl serve`."""
+
+
+def serve() -> None:
+    raise NotImplementedError
