@@ -96,8 +96,8 @@ def _conclude(totals: _Totals) -> tuple[LeakVerdict, Slope, str | None]:
     if leaking.lifetimes >= max(2, _RECURRING_SHARE * judged.lifetimes):
         return LeakVerdict.LEAK, leaking.mean(), None
     if totals.clearest_leak:
-        # Bonferroni's correction, for errors whose tails are no heavier than the inverse fourth power.
-        widening = sqrt(sqrt(judged.lifetimes))
+        # Bonferroni's correction, for errors whose tails are no heavier than an inverse square.
+        widening = sqrt(judged.lifetimes)
         value, low, high = totals.clearest_leak
         widened = Slope(value, value - (value - low) * widening, value + (high - value) * widening)
         if widened.low > 0:
