@@ -39,10 +39,9 @@ class Outcome(NamedTuple):
     def false_alarms(self):
         return share(self.healthy, LeakVerdict.LEAK)
 
-    @property
-    def coverage(self):
-        cases = [(g, 0) for g in self.healthy] + [(g, self.per_hour) for g in self.leaking]
-        return np.mean([g.low is not None and g.low <= truth <= g.high for g, truth in cases])
+
+def coverage(growths, truth):
+    return np.mean([growth.low is not None and growth.low <= truth <= growth.high for growth in growths])
 
 
 def share(growths, verdict):
@@ -86,7 +85,10 @@ def over_repeats(series_set, count, repeats, every_s=5.0):
 
 
 def over_lifetimes(outcome, count, lifetimes):
-    """Sessions of lifetimes drawn from `outcome`; a leaking session has just one that leaks."""
+    """Sessions of lifetimes drawn from `outcome`; a leaking session has just one that leaks.
+
+    The rule for folding lifetimes was chosen with every set in view, so these figures are not held out.
+    """
     rng = np.random.default_rng(lifetimes)
     folded = Outcome([], [], outcome.per_hour)
     for _ in range(count):
@@ -103,20 +105,20 @@ def print_row(name, outcome):
         outcome.found,
         share(outcome.leaking, LeakVerdict.INCONCLUSIVE),
         share(outcome.leaking, LeakVerdict.STABLE),
+        coverage(outcome.leaking, outcome.per_hour),
         outcome.false_alarms,
         share(outcome.healthy, LeakVerdict.INCONCLUSIVE),
         share(outcome.healthy, LeakVerdict.STABLE),
-        outcome.coverage,
+        coverage(outcome.healthy, 0),
     )
     print(f"{name:36}{len(outcome.healthy):6}" + "".join(f"{100 * rate:8.1f}" for rate in rates), flush=True)
 
 
 def report(series_set, count, judge: Judge = through_trend):
     """Print the table; true if the four-hour footprint series meet both targets."""
-    print(f"{'':42}{'leaking, % called':^24}{'healthy, % called':^24}")
-    print(
-        f"{'series':36}{'each':>6}" + "".join(f"{h:>8}" for h in ("leak", "inconc.", "stable") * 2), "covered"
-    )
+    headings = "".join(f"{heading:>8}" for heading in ("leak", "inconc.", "stable", "covered"))
+    print(f"{'':42}{'% of leaking':^32}{'% of healthy':^32}")
+    print(f"{'series':36}{'each':>6}{headings}{headings}")
     totals = {}
     for quantity, per_hour in LEAK_PER_HOUR.items():
         outcomes = over_time(series_set, quantity, count, 4 * 3600, per_hour, judge)

@@ -61,6 +61,11 @@ def everything(rng, seconds):
     return warm_up(rng, seconds) + _teeth(rng, seconds) + _fill(rng, seconds, rng.uniform(1, 0.15 * seconds))
 
 
+def slow_fill(rng, seconds):
+    """A cache that is still filling, ever more slowly, for most of the run."""
+    return quiet(rng, seconds) - rng.uniform(30, 300) * np.exp(-np.arange(seconds) / rng.uniform(1200, 5400))
+
+
 def thread_pool(rng, seconds):
     workers = np.maximum(0, correlated(rng, seconds, rng.uniform(0.5, 4), rng.uniform(5, 120)))
     return 12 + workers + _fill(rng, seconds, 1) / 20 * rng.integers(2)
@@ -95,7 +100,7 @@ def repeats(rng, count):
 FAMILIES = {
     Quantity.FOOTPRINT: [
         *(quiet, autocorrelated, wandering, warm_up),
-        *(cache_step, cache_ramp, saw_tooth, everything),
+        *(cache_step, cache_ramp, saw_tooth, everything, slow_fill),
     ],
     Quantity.THREADS: [thread_pool],
     Quantity.MACH_PORTS: [port_table],
