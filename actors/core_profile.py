@@ -1,25 +1,28 @@
-"""The kernel trace of a launch. It starts once, and ends shortly after the app's first frame."""
+"""The kernel trace of a launch. It starts once for each traced launch, and ends shortly after the first frame."""
 
+import math
 import uuid
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 import anyio
 
-from perfowl.actors.instruments import SERVICES, Instruments, Tap, integer, tap_error
+from perfowl.actors.device_errors import as_failure
+from perfowl.actors.instruments import SERVICES, Instruments, integer, tap_error
 from perfowl.actors.post import Post
 from perfowl.actors.source import Feed, SourceActor, Stream
 from perfowl.analysis.kernel import FRAME_FILTER, LAUNCH_FILTER, KernelError, KernelStream
 from perfowl.analysis.launch import LaunchDecoder
-from perfowl.protocol.control import Bind, Command, Outcome, Prepare
+from perfowl.protocol.control import Bind, Command, Outcome, Prepare, TraceLaunch
 from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.plan import CapturePlan
-from perfowl.protocol.records import KernelRecords, Limitation
+from perfowl.protocol.records import Failure, KernelRecords, Limitation, TraceBegan
 from perfowl.protocol.sources import Source
 
 # iOS kills an app that has not launched in about 20 s.
 LAUNCH_TIMEOUT_S = 25
+_CHANNEL = SERVICES + "coreprofilesessiontap"
 _RECORDING = 7
 _RECORD_BYTES = 1 << 20
 
@@ -33,56 +36,54 @@ def _config(plan: CapturePlan) -> dict[str, object]:
     return {"tc": [trigger], "rp": 100, "bm": 0, "ur": 100}
 
 
-class CoreProfile(SourceActor):
-    def __init__(self, post: Post) -> None:
-        super().__init__(post)
+class _Trace:
+    def __init__(self, plan: CapturePlan, number: int = 1) -> None:
+        self._plan = plan
+        self.number = number
         self._kernel = KernelStream()
         self._launch = LaunchDecoder()
-        self._bound = anyio.Event()
-        self._launched = anyio.Event()
-        self._recording = False
+        self._bound, self._launched = anyio.Event(), anyio.Event()
+        # Set once it is recording, or has ended without.
+        self.begun = anyio.Event()
+        self.ended = anyio.Event()
+        self.failure: Failure | None = None
 
-    async def prepare(self, command: Prepare) -> tuple[list[Stream], list[Limitation]]:
-        instruments = await Instruments.through(command.link_path)
-        self._tap: Tap = await instruments.open(SERVICES + "coreprofilesessiontap")
-        self._plan = command.plan
-        return [Stream((Source.STARTUP,), self._run, vital=True)], []
-
-    async def handle(self, command: Command) -> Outcome | None:
-        if not isinstance(command, Bind):
-            return await super().handle(command)
-        if command.pid is not None:
-            self._launch.bind(command.pid)
-        if command.pid is None or self._launch.complete or self._plan.untraced_reason():
+    def bind(self, pid: int | None) -> None:
+        if pid is not None:
+            self._launch.bind(pid)
+        if pid is None or self._launch.complete or self._plan.untraced_reason():
             self._launched.set()
         self._bound.set()
-        return None
 
-    async def _run(self, feed: Feed) -> None:
-        self._feed = feed
-        await self._tap.start(_config(self._plan))
-        enough = anyio.Event()
-        async with anyio.create_task_group() as tasks:
-            for wait in (feed.stopping.wait, self._trace_long_enough):
-                tasks.start_soon(self._then_set, wait, enough)
-            await self._tap.read(self._on_data, self._on_control, enough, silence_s=LAUNCH_TIMEOUT_S)
-            tasks.cancel_scope.cancel()
+    async def run(self, instruments: Instruments, feed: Feed, on_begun: Callable[[], None]) -> None:
+        self._feed, self._on_begun, enough = feed, on_begun, anyio.Event()
 
-    @staticmethod
-    async def _then_set(wait: Callable[[], Awaitable[None]], event: anyio.Event) -> None:
-        await wait()
-        event.set()
+        async def end_after_the_launch() -> None:
+            await self._bound.wait()
+            compared_at = anyio.current_time() + self._plan.compare_frames_ns / SECOND_NS
+            with anyio.move_on_after(LAUNCH_TIMEOUT_S):
+                await self._launched.wait()
+            await anyio.sleep_until(compared_at)
+            enough.set()
 
-    async def _trace_long_enough(self) -> None:
-        await self._bound.wait()
-        compared_at = anyio.current_time() + self._plan.compare_frames_ns / SECOND_NS
-        with anyio.move_on_after(LAUNCH_TIMEOUT_S):
-            await self._launched.wait()
-        await anyio.sleep_until(compared_at)
+        async def end_at_the_stop() -> None:
+            await feed.stopping.wait()
+            enough.set()
+
+        tap = await instruments.open(_CHANNEL)
+        try:
+            await tap.start(_config(self._plan))
+            async with anyio.create_task_group() as tasks:
+                tasks.start_soon(end_after_the_launch)
+                tasks.start_soon(end_at_the_stop)
+                await tap.read(self._on_data, self._on_control, enough, silence_s=LAUNCH_TIMEOUT_S)
+                tasks.cancel_scope.cancel()
+        finally:
+            tap.ignore_pushes()
 
     def _on_control(self, message: dict[str, Any]) -> None:
         # Only one session at a time can trace the kernel. A busy phone says so just before `_RECORDING`.
-        if integer(message.get("status")) and not self._recording:
+        if integer(message.get("status")) and not self.begun.is_set():
             raise tap_error("kernel trace", message)
         if message.get("k") == _RECORDING:
             self._begin()
@@ -102,9 +103,66 @@ class CoreProfile(SourceActor):
                 self._launched.set()
 
     def _begin(self) -> None:
-        if not self._recording:
-            self._recording = True
-            self._feed.started()
+        if not self.begun.is_set():
+            self.begun.set()
+            self._on_begun()
+
+
+class CoreProfile(SourceActor):
+    def __init__(self, post: Post) -> None:
+        super().__init__(post)
+        self._ask_for, self._asked_for = anyio.create_memory_object_stream[_Trace](math.inf)
+
+    async def prepare(self, command: Prepare) -> tuple[list[Stream], list[Limitation]]:
+        self._connection = await self.instruments(command.link_path)
+        await self._connection.open(_CHANNEL)
+        self._plan, self._trace = command.plan, _Trace(command.plan)
+        return [Stream((Source.STARTUP,), self._run, vital=True)], []
+
+    async def handle(self, command: Command) -> Outcome | None:
+        match command:
+            case TraceLaunch(number):
+                trace = self._trace = _Trace(self._plan, number)
+                self._ask_for.send_nowait(trace)
+                await trace.begun.wait()
+            case Bind(pid):
+                trace = self._trace
+                trace.bind(pid)
+                await trace.ended.wait()
+            case _:
+                return await super().handle(command)
+        if trace.failure:
+            raise PerfowlError(trace.failure.reason, trace.failure.sentence)
+        return None
+
+    async def _run(self, feed: Feed) -> None:
+        if self.start and self.start.launch_series:
+            await self._run_series(feed)
+            return
+        try:
+            await self._trace.run(self._connection, feed, feed.started)
+        finally:
+            self._trace.ended.set()
+
+    async def _run_series(self, feed: Feed) -> None:
+        """A trace that fails costs only its own launch."""
+
+        async def close_at_the_stop() -> None:
+            await feed.stopping.wait()
+            self._ask_for.close()
+
+        feed.started()
+        async with anyio.create_task_group() as tasks:
+            tasks.start_soon(close_at_the_stop)
+            async for trace in self._asked_for:
+                feed.put(TraceBegan(trace.number))
+                try:
+                    await trace.run(self._connection, feed, lambda: None)
+                except Exception as error:
+                    trace.failure = as_failure(error)
+                await self._connection.close_channel(await self._connection.open(_CHANNEL))
+                trace.begun.set()
+                trace.ended.set()
 
 
 def create(post: Post) -> CoreProfile:

@@ -55,6 +55,8 @@ def device_call(doing: str, within_s: float = CALL_DEADLINE_S) -> Iterator[None]
     except (
         OSError,
         EOFError,
+        # Its way of saying that it cannot reopen a lost connection through a tunnel.
+        NotImplementedError,
         pmd.ConnectionTerminatedError,
         pmd.MuxException,
         pmd.DeviceNotFoundError,

@@ -145,6 +145,10 @@ def tap_error(name: str, notice: dict[str, Any]) -> PerfowlError:
 
 
 class Instruments(DTXConnection):
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        super().__init__(reader, writer)
+        self._open: dict[str, Tap] = {}
+
     @classmethod
     async def through(cls, link_path: str) -> "Instruments":
         # The link opens its connections one at a time, so this one may wait its turn.
@@ -158,11 +162,15 @@ class Instruments(DTXConnection):
         return integer((self.supported_identifiers or {}).get(name))
 
     async def open(self, identifier: str) -> Tap:
-        with device_call(f"the channel {identifier.removeprefix(SERVICES)}"):
-            return await self.open_channel(identifier, Tap)
+        """The channel that is already open, if there is one, so that preparing again costs the phone nothing."""
+        if identifier not in self._open or self._open[identifier].closed:
+            with device_call(f"the channel {identifier.removeprefix(SERVICES)}"):
+                self._open[identifier] = await self.open_channel(identifier, Tap)
+        return self._open[identifier]
 
     async def close_channel(self, service: Service) -> None:
         service.ignore_pushes()
+        self._open.pop(service.channel.identifier, None)
         if not service.closed:
             with device_call(f"closing {service.name}"):
                 await self.cancel_channel(service.channel)

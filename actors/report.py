@@ -77,6 +77,8 @@ class ReportActor:
         with self._snapshots:
             while True:
                 await self._changed.wait()
+                # A task that was already woken misses a cancellation, and would replace a sealed file.
+                await trio.lowlevel.checkpoint_if_cancelled()
                 self._changed = trio.Event()
                 snapshot = self._analysis.snapshot(self._revision + 1)
                 if shown is not None and _content(snapshot) == _content(shown):
@@ -84,7 +86,7 @@ class ReportActor:
                 shown, self._revision = snapshot, snapshot.revision
                 if trio.current_time() - written_at >= LIVE_REPORT_SPACING_S:
                     if horizon != self._analysis.horizon:
-                        horizon, summary = self._analysis.horizon, self._analysis.summary()
+                        horizon, summary = self._analysis.horizon, self._analysis.figures().summary
                     # Whoever reads this wants the present, which a power cut ends anyway.
                     live = msgspec.json.encode(LiveReport(snapshot, summary))
                     publish(self._root, layout.LIVE, live, durable=False)
@@ -94,7 +96,13 @@ class ReportActor:
 
 
 def _content(snapshot: Snapshot) -> object:
-    return snapshot.metrics, snapshot.jank_count, snapshot.screenshot_count, snapshot.problems
+    return (
+        snapshot.metrics,
+        snapshot.jank_count,
+        snapshot.screenshot_count,
+        snapshot.scenes,
+        snapshot.problems,
+    )
 
 
 def create(post: Post) -> ReportActor:

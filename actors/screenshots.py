@@ -8,7 +8,7 @@ import anyio
 import anyio.to_thread
 from PIL import Image, JpegImagePlugin, PngImagePlugin
 
-from perfowl.actors.instruments import SERVICES, Instruments
+from perfowl.actors.instruments import SERVICES
 from perfowl.actors.post import Post
 from perfowl.actors.source import Feed, SourceActor, Stream
 from perfowl.protocol.control import Abandon, Command, Investigate, Outcome, Prepare
@@ -48,10 +48,9 @@ class Screenshots(SourceActor):
         self._stored_jpeg: bytes | None = None
 
     async def prepare(self, command: Prepare) -> tuple[list[Stream], list[Limitation]]:
-        self._service = await (await Instruments.through(command.link_path)).open(SERVICES + "screenshot")
+        self._service = await (await self.instruments(command.link_path)).open(SERVICES + "screenshot")
         self._mode = command.plan.screenshots
-        # Taking one would slow the launch that is being timed.
-        self._first_wait_s = 0.0 if command.plan.untraced_reason() or self.post.epoch > 1 else 1.0
+        self._launch_is_timed = not command.plan.untraced_reason()
         return [Stream((Source.SCREENSHOTS,), self._run, vital=True)], []
 
     async def handle(self, command: Command) -> Outcome | None:
@@ -69,7 +68,8 @@ class Screenshots(SourceActor):
 
     async def _run(self, feed: Feed) -> None:
         feed.started()
-        wait_s = self._first_wait_s
+        # Taking one would slow the launch that is being timed.
+        wait_s = 1.0 if self._launch_is_timed and not self.handover.process else 0.0
         while await feed.rest(wait_s):
             host_ns, png = time.monotonic_ns(), None
             with anyio.CancelScope() as self._in_flight:

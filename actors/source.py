@@ -10,11 +10,14 @@ from typing import NamedTuple
 import anyio
 
 from perfowl.actors.device_errors import as_failure
+from perfowl.actors.failures import describe
+from perfowl.actors.instruments import Instruments
 from perfowl.actors.logs import log, move_log
 from perfowl.actors.outbox import Outbox
 from perfowl.actors.post import Post, unknown_command
 from perfowl.protocol.control import Command, Finished, Handover, Outcome, Prepare, Prepared, Start, Stop
 from perfowl.protocol.durations import SECOND_NS
+from perfowl.protocol.errors import connection_lost
 from perfowl.protocol.events import Diagnostic
 from perfowl.protocol.records import (
     UNSUPPORTED_SCHEMA,
@@ -81,11 +84,25 @@ class SourceActor(ABC):
         self.stopping = anyio.Event()
         self.cutoff_ns: int | None = None
         self.handover = Handover()
+        self.start: Start | None = None
+        self._instruments: Instruments | None = None
         self._streams: list[Stream] = []
         self._failure: Failure | None = None
 
     @abstractmethod
     async def prepare(self, command: Prepare) -> tuple[list[Stream], list[Limitation]]: ...
+
+    async def instruments(self, link_path: str) -> Instruments:
+        """One connection serves every app and plan that this actor is prepared for."""
+        if self._instruments is None:
+            self._instruments = await Instruments.through(link_path)
+            self.post.start_soon(partial(self._notice_idle_disconnection, self._instruments))
+        return self._instruments
+
+    async def _notice_idle_disconnection(self, instruments: Instruments) -> None:
+        await instruments.wait_disconnected()
+        if self.start is None:
+            await self.post.tell(Finished(describe(connection_lost())))
 
     async def handle(self, command: Command) -> Outcome | None:
         match command:
@@ -94,7 +111,7 @@ class SourceActor(ABC):
                 return Prepared(limitations)
             case Start():
                 move_log(Path(command.folder), self.post.actor, self.post.epoch)
-                self.handover = command.handover
+                self.start, self.handover = command, command.handover
                 begun = [anyio.Event() for _ in self._streams]
                 self.post.start_soon(partial(self._record, command.writer_address, begun))
                 for event in begun:

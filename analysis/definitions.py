@@ -13,6 +13,7 @@ TOTAL_CPU = "ios.device.cpu.total"
 FOOTPRINT = "ios.process.memory.footprint"
 GRAPHICS_FPS = "ios.graphics.fps"
 CPU_LEVELS = (60, 80)
+STARTUP_IDS = tuple(metric.id for metric in METRICS if metric.source is Source.STARTUP)
 
 _OF_READINGS = [
     ("cpu.app.avg", "%", f"mean of `{APP_CPU}`"),
@@ -20,7 +21,7 @@ _OF_READINGS = [
     ("cpu.total.avg", "%", f"mean of `{TOTAL_CPU}`"),
     ("memory.avg", "MiB", f"mean of `{FOOTPRINT}`"),
     ("memory.peak", "MiB", "its largest sample"),
-    ("memory.growth_per_hour", "MiB/h", "not computed by this version: null, with `not-computed`"),
+    ("memory.growth_per_hour", "MiB/h", "the footprint's trend within a process lifetime, with its interval"),
     ("network.kb_per_s", "KiB/s", "mean of send plus receive, paired by time; the app's, else the phone's"),
     ("network.kb_per_10min", "KiB", "that times 600"),
     ("power.avg", "mW", "mean of `ios.battery.power`"),
@@ -35,9 +36,5 @@ _OF_READINGS = [
 STATISTICS = (*FRAME_STATISTICS, *(StatisticDefinition(*row) for row in _OF_READINGS))
 
 
-def aspects(metric: Metric) -> tuple[str, ...]:
-    """What the summary says of a registry metric, each under `<metric id>.<aspect>`."""
-    if not metric.numeric:
-        return ()
-    counts_events = metric.rule is Rule.EVENTS or (metric.source is Source.DISPLAY and metric.unit == "count")
-    return ("count", "mean", "min", "max", *(["total"] if counts_events else []))
+def counts_events(metric: Metric) -> bool:
+    return metric.rule is Rule.EVENTS or (metric.source is Source.DISPLAY and metric.unit == "count")

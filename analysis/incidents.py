@@ -15,6 +15,8 @@ from perfowl.protocol.report import LISTED, Incident, IncidentScreenshot
 # A report can still reclassify any of this many latest incidents.
 _OPEN_INCIDENTS = 64
 _KEPT_FOOTPRINTS = 4096
+# An app that died every two seconds all night would not have this many in one scene.
+_KEPT_FOR_SCENES = 20_000
 # A report gives its time to the second, and is written a while after the death.
 _COARSE_S = 2
 _WRITTEN_WITHIN_S = 120
@@ -73,6 +75,7 @@ class Incidents:
         self._numbered = 0
         self._listed: list[Incident] = []
         self._closed: Counter[IncidentKind] = Counter()
+        self._recently_closed: deque[tuple[int, IncidentKind]] = deque(maxlen=_KEPT_FOR_SCENES)
         self._lives: dict[int | None, _Life] = {}
         self._footprints: deque[tuple[int, _Life, int]] = deque(maxlen=_KEPT_FOOTPRINTS)
         # A report waits until the polls have passed it, so that the death that it explains is known.
@@ -138,6 +141,10 @@ class Incidents:
         return self._closed + Counter(
             i.verdict()[0] for i in self._open if self._time(i) < self._context.horizon
         )
+
+    def kinds_between(self, start: int, end: int) -> Counter[IncidentKind]:
+        dated = [*self._recently_closed, *((self._time(i), i.verdict()[0]) for i in self._open)]
+        return Counter(kind for time, kind in dated if start <= time < end)
 
     def listed(self) -> list[Incident]:
         return sorted(self._listed, key=lambda incident: incident.time_s)
@@ -234,5 +241,6 @@ class Incidents:
         )
         self._emit(IncidentClosed(incident.time_s, incident))
         self._closed[kind] += 1
+        self._recently_closed.append((time, kind))
         if len(self._listed) < LISTED:
             self._listed.append(incident)

@@ -32,12 +32,15 @@ class Windows:
         self._start: int | None = None
         self._end = self._epoch = 0
 
-    def extend(self, time: int, epoch: int) -> None:
+    def extend(self, time: int, epoch: int) -> int:
+        """Returns the time from which it was extended."""
+        since = time if self._start is None else self._end
         if self._start is None:
             self._start = self._end = time
             self._epoch = epoch
         elif time > self._end:
             self._end = time
+        return since
 
     def close(self) -> None:
         if self._start is None:

@@ -24,6 +24,8 @@ _USUAL_LONGEST_STEP_S = 10
 # A load is a share of the time since the sample before, so the first one has none.
 _LOADS = ("cpuUsage", "CPU_TotalLoad", "PerCPUUsage")
 _LATEST_STAMP = 1 << 64
+# A poll reaches the phone a little after we send it, by a time that varies.
+_CLOCKS_AGREE_SHARE = 0.2
 
 
 class Provenance(NamedTuple):
@@ -47,6 +49,7 @@ class Sample(NamedTuple):
     # Nulls here leave their windows open.
     tolerated: bool = False
     after_gap: bool = False
+    process: int | None = None
 
 
 class Readings:
@@ -58,7 +61,8 @@ class Readings:
         self._lineage: tuple[int | None, ...] = ()
         self._stretch = self._absences = 0
         self._baselines: dict[str, tuple[Number, Number]] = {}
-        self._moved = False
+        self._moved = self._frozen = False
+        self._dated: tuple[float, float] | None = None
         self._seen: set[str] = set()
         self.count = 0
         self.longest_step_s = 0.0
@@ -91,12 +95,13 @@ class Readings:
                     values[metric.id] = value
         if self.source is Source.PROCESS_NETWORK:
             self._doubt_still_counters(reading, values, reasons)
+            self._doubt_wall_clock(reading, time, values, reasons)
         elif self.source is Source.SYSMON_SYSTEM and reasons:
             self._doubt_shuffled_columns(values, reasons)
         self.count += 1
         if reasons:
             self.nulls.update(reasons.values())
-        return Sample(values, reasons, provenance, self._stretch, tolerated, gap)
+        return Sample(values, reasons, provenance, self._stretch, tolerated, gap, reading.process)
 
     def _after_gap(self, arrival: Arrival, time: int) -> bool:
         """A source that said it was interrupted has explained its wait."""
@@ -150,12 +155,29 @@ class Readings:
         self, reading: Reading, values: dict[str, MetricValue], reasons: dict[str, str]
     ) -> None:
         """Some phones' totals stay frozen or zero, so no rise is a zero only once they are known to move."""
-        if any(values.values()):
-            self._moved = True
-        elif not self._moved or reading.fields.get(GAUGE_DELTA):
-            for metric_id in values:
-                values[metric_id] = None
-                reasons.setdefault(metric_id, "counter-frozen")
+        rose, was_frozen = any(values.values()), self._frozen
+        self._moved = (self._moved or rose) and COUNTER_RESET not in reasons.values()
+        self._frozen = not rose and not reasons and (not self._moved or bool(reading.fields.get(GAUGE_DELTA)))
+        # A total that thaws catches up on all that it missed, which is no one second's traffic.
+        if self._frozen or (was_frozen and rose):
+            _withhold(values, reasons, "counter-frozen")
+
+    def _doubt_wall_clock(
+        self, reading: Reading, time: int, values: dict[str, MetricValue], reasons: dict[str, str]
+    ) -> None:
+        """The gauge dates its samples by the wall clock, which can be stepped."""
+        stamp, time_s = reading.fields.get(GAUGE_TIME), self._clock.seconds(time)
+        last, self._dated = self._dated, (stamp, time_s) if isinstance(stamp, int | float) else None
+        if last and self._dated and any(value is not None for value in values.values()):
+            elapsed_s = time_s - last[1]
+            if not abs(self._dated[0] - last[0] - elapsed_s) <= _CLOCKS_AGREE_SHARE * elapsed_s:
+                _withhold(values, reasons, "clocks-disagree")
+
+
+def _withhold(values: dict[str, MetricValue], reasons: dict[str, str], reason: str) -> None:
+    for metric_id in values:
+        values[metric_id] = None
+        reasons.setdefault(metric_id, reason)
 
 
 def planned_readings(plan: CapturePlan, clock: Clock) -> dict[Source, Readings]:

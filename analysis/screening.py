@@ -19,6 +19,7 @@ _SOURCES: dict[type, Source] = {
     records.Frames: Source.DISPLAY,
     records.TraceClock: Source.DISPLAY,
     records.KernelRecords: Source.STARTUP,
+    records.TraceBegan: Source.STARTUP,
     records.Screenshot: Source.SCREENSHOTS,
     records.CrashReport: Source.CRASH_REPORTS,
     records.ClockMapping: Source.LIFECYCLE,

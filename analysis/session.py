@@ -3,6 +3,9 @@
 from collections import Counter
 from collections.abc import Callable
 
+from msgspec.structs import asdict
+
+from perfowl.analysis.annotations import Annotations
 from perfowl.analysis.books import Books
 from perfowl.analysis.context import Context
 from perfowl.analysis.display.committed import Display
@@ -29,24 +32,29 @@ from perfowl.protocol.registry import contracts_hash
 from perfowl.protocol.report import (
     SCHEMA_VERSION,
     Completeness,
+    Figures,
     QueuePeak,
     Report,
     Snapshot,
-    Statistic,
     Timeline,
 )
 from perfowl.protocol.sources import Actor, Source
 
 # Raise `analysis` with any change that makes the same raw log give another report or derived log.
-ALGORITHM_VERSIONS = {"analysis": "2", "launchTable": TABLE_HASH, "registry": contracts_hash()}
+ALGORITHM_VERSIONS = {"analysis": "1", "launchTable": TABLE_HASH, "registry": contracts_hash()}
 
 _TAIL_INCOMPLETE = Failure(
     "tail-incomplete", "The source never confirmed its end, so its last data may be lost."
 )
 _RECOVERED = Failure("recovered", "The session was interrupted, and rebuilt from its raw log.")
 _DATED_BY_PHONE = (Source.DISPLAY, Source.SYSMON_PROCESS, Source.SYSMON_SYSTEM, Source.STARTUP)
+_PROMPT = {*_DATED_BY_PHONE, Source.GRAPHICS, Source.ENERGY, Source.PROCESS_NETWORK, Source.LIFECYCLE} - {
+    Source.STARTUP
+}
 _IMPLAUSIBLE = Failure("implausible-record", "A record held numbers that cannot be true, and was left out.")
 _NO_CLOCK = Failure("no-clock", "The phone's clock or timebase cannot be true, so nothing is dated by it.")
+# With 32 scenes open, a snapshot must still stay small.
+_SHOWN_NAME = 200
 _NO_SAMPLES = latest(None, "no-samples")
 
 
@@ -65,10 +73,11 @@ class Analysis:
         self._sources = plan.sources()
         self._clock = clock = start_clock(started.clock)
         self._context = context = Context(clock)
-        self._books = books = Books(plan, clock, scratch, emit)
+        self._books = books = Books(plan, clock, context, scratch, emit)
+        self._annotations = Annotations(clock, context, emit)
         self._display = Display(plan, clock, context, books)
         self._frame_energy = FrameEnergy(clock, self._display, books)
-        self._startup = Startup(plan, clock, books)
+        self._startup = Startup(started, clock, books)
         self._incidents = Incidents(clock, context, emit, announce or (lambda _: None))
         self._screens = Screens(clock, context, self._incidents, emit)
         self._streams = Streams(plan, clock, context, books, self._frame_energy, self._incidents)
@@ -161,6 +170,12 @@ class Analysis:
                     max(peak.queue_bytes, record.queue_bytes),
                     max(peak.lag_ms, record.lag_ns / 1e6),
                 )
+            case records.SceneBegan() | records.SceneEnded():
+                self._books.scenes.mark(record)
+            case records.Noted() | records.ConditionChanged():
+                self._annotations.add(record)
+            case records.TraceBegan() | records.LaunchAttempt():
+                self._startup.step_series(record)
             case records.RecordingBegan():
                 self._began_ns = record.host_ns
             case records.StopAccepted():
@@ -193,6 +208,7 @@ class Analysis:
             self._signposts.confirm_end(self._now_ns)
         elif source is Source.LIFECYCLE and failure:
             self._context.lose_sight()
+            self._annotations.add(records.ConditionChanged(self._now_ns, None))
 
     def _advance(self, *, final: bool = False) -> None:
         """Commit all that the horizon has passed. Doing so once a tick keeps the batches large."""
@@ -200,14 +216,24 @@ class Analysis:
         if self._attached is None and self._began_ns is not None and self._context.can_date(self._began_ns):
             self._attached = self._clock.from_host(self._began_ns)
         self._signposts.release()
+        self._books.scenes.place_marks()
         self._streams.advance()
         self._display.advance()
         self._frame_energy.advance(final=final)
         self._incidents.advance()
         self._screens.advance()
+        self._annotations.advance()
+        if self._books.scenes.active and not final:
+            self._books.scenes.close(self._passed(), self._incidents.kinds_between)
 
-    def summary(self) -> dict[str, Statistic]:
-        return self._books.summary.statistics(self._books.evidence, self._incidents.kinds(), self._watched)
+    def _passed(self) -> int:
+        """The time that every running source with a sample each second has been committed up to."""
+        committed = self._books.committed | {Source.DISPLAY: self._display.settled}
+        running = (source for source in self._books.ledger.unended() if source in _PROMPT)
+        return min([self._context.horizon, *(committed.get(source, 0) for source in running)])
+
+    def figures(self) -> Figures:
+        return self._books.summary.figures(self._books.evidence, self._incidents.kinds(), self._watched)
 
     def snapshot(self, revision: int) -> Snapshot:
         shown, energy = self._live_readings.show(self._now_ns), self._frame_energy.latest
@@ -229,6 +255,7 @@ class Analysis:
             metrics=metrics,
             jank_count=self._live.jank_count if self._live else 0,
             screenshot_count=self._screens.arrived,
+            scenes=[name[:_SHOWN_NAME] for name in self._books.scenes.open_names.values()],
             problems=ledger.problems(),
         )
 
@@ -241,11 +268,15 @@ class Analysis:
         self._display.finish()
         self._startup.finish(end)
         self._incidents.finish()
-        self._books.close_windows()
+        scenes, annotations = self._books.scenes, self._annotations
+        scenes.close(end, self._incidents.kinds_between)
+        self._books.close()
+        figures = self.figures()
         problems, launch = ledger.problems(), self._startup.report()
         planned_ns = started.planned_ns if has_finite_numbers(started) else None
         partial = any(problem.loses_data for problem in problems)
         return Report(
+            **asdict(figures),
             schema_version=SCHEMA_VERSION,
             session_id=started.session_id,
             origin=started.device.origin,
@@ -276,13 +307,19 @@ class Analysis:
             ),
             headline=ledger.headline(),
             capability_revision=self._streams.capability_revision,
-            network_scope=self._books.summary.network_scope,
-            summary=self.summary(),
             launch=launch,
+            series=self._startup.series_report(figures.summary),
+            lifetime_count=self._books.summary.growths.lifetimes,
+            lifetimes=self._books.lifetimes,
             incident_count=self._incidents.kinds().total(),
             incidents=self._incidents.listed(),
-            scene_count=0,
-            scenes=[],
+            scene_count=scenes.count,
+            scenes=sorted(scenes.listed, key=lambda scene: scene.number),
+            pooled_scenes=list(scenes.pooled.values()),
+            note_count=annotations.note_count,
+            notes=annotations.notes,
+            condition_count=annotations.condition_count,
+            conditions=annotations.conditions,
             screenshots=self._screens.report(),
             self_check=self._self_check.checks(launch, self._startup.kernel_frame_times(), end),
             queue_peaks=[self._queue_peaks[actor] for actor in Actor if actor in self._queue_peaks],

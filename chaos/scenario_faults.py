@@ -94,6 +94,7 @@ class FaultKind(StrEnum):
     TAP_LATE_END = "tap-late-end", "delay", _TAPS
     TAP_ENDLESS = "tap-endless", "", _TAPS
     TAP_SILENT_END = "tap-silent-end", "", _TAPS
+    APP_UPDATE = "app-update"
     SLEEP = "sleep", "", "connected disconnect"
     CLOCK_STEP = "clock-step", "seconds"
     REBOOT = "reboot", "relaunch_after", "mounted unmounted"

@@ -1,143 +1,149 @@
-"""One run of the recorder: a session, and after a poisoned one its recovery and the sessions that follow."""
+"""One run of the command line: a session, and after a poisoned one its recovery and the sessions that follow."""
 
 import itertools
-from collections.abc import Mapping
 from pathlib import Path
 
-import msgspec
 import trio
+from msgspec.structs import replace
 
-from perfowl.protocol.durations import SECOND_NS
-from perfowl.protocol.errors import PerfowlError, PoisonedError, innermost
-from perfowl.protocol.events import Diagnostic, Error, SessionRecovered
-from perfowl.protocol.plan import CapturePlan, LaunchMode
+from perfowl.protocol import commands, events
+from perfowl.protocol.errors import InputError, PerfowlError, PoisonedError, innermost
+from perfowl.protocol.plan import LaunchMode
 from perfowl.protocol.report import Completeness
-from perfowl.protocol.values import Value
-from perfowl.supervisor.crew import Emit, open_crew
-from perfowl.supervisor.options import SessionOptions
-from perfowl.supervisor.preparation import Preparation
-from perfowl.supervisor.session import Session
-from perfowl.supervisor.spawner import FORKS, Spawner, open_spawner
+from perfowl.supervisor.controller import Controller, Setting, open_controller
+from perfowl.supervisor.crew import Emit
+from perfowl.supervisor.pacing import Backoff
 
 MOST_POISONINGS = 3
 # Starting a session takes about this long, so a shorter rest of the run is not worth one.
 _SHORTEST_PART_S = 2
 
 
-class Request(Value, frozen=True):
-    """`environment` is added to that of the actors."""
-
-    bundle_id: str
-    plan: CapturePlan
-    options: SessionOptions
-    udid: str | None = None
-    tunneld: tuple[str, int] | None = None
-    environment: Mapping[str, str] = {}
-    fork: bool = FORKS
-
-
 class Run:
-    def __init__(self, request: Request, emit: Emit) -> None:
-        self._request = request
+    def __init__(
+        self,
+        setting: Setting,
+        select: commands.SelectDevice,
+        prepare: commands.Prepare,
+        start: commands.Start,
+        emit: Emit,
+    ) -> None:
+        self._setting = setting
+        self._select, self._prepare, self._start = select, prepare, start
         self._emit = emit
-        self._session: Session | None = None
-        self._preparing = trio.CancelScope()
-        self._stopped = False
+        self._controller: Controller | None = None
+        self._stopped = self._launched = False
         self._ends_at: float | None = None
-        self._udid = request.udid
-        # Every folder that holds a saved part of the run, in order.
-        self._saved: dict[int, Path] = {}
+        self._pause = trio.CancelScope()
+        self._failed: events.Error | None = None
+        # Every folder that holds a saved part of the run.
+        self._saved: dict[int, str] = {}
 
     def stop(self, cause: str) -> None:
         self._stopped = True
-        self._preparing.cancel()
-        if self._session:
-            self._session.stop(cause)
+        self._pause.cancel()
+        # A stop that is settled at once found no session, so give up the preparing instead.
+        if self._controller and self._controller.submit(commands.Stop(cause=cause)).settled.is_set():
+            self._controller.abandon()
 
-    async def run(self) -> Completeness:
+    async def run(self) -> tuple[Path, Completeness]:
         """Returns only if the whole run is one saved session."""
         try:
-            async with open_spawner(self._request.environment, fork=self._request.fork) as spawner:
+            async with open_controller(self._setting, self._on_event) as controller:
+                self._controller = controller
                 try:
-                    return await self._record(spawner, self._request)
+                    return await self._record(controller, self._select, self._prepare, self._start)
                 except PoisonedError as poison:
+                    if (first := self._failed) is None:
+                        raise
                     async with trio.open_nursery() as recoveries:
-                        await self._go_on(spawner, recoveries, poison)
-                    raise PoisonedError("poisoned", self._account(poison)) from None
+                        await self._go_on(controller, recoveries, first)
+                    raise PoisonedError("poisoned", self._account(first)) from poison
+                finally:
+                    self._controller = None
         except BaseExceptionGroup as group:
             raise innermost(group) from None
 
-    async def _record(self, spawner: Spawner, request: Request) -> Completeness:
-        self._session = None
-        async with open_crew(spawner, self._emit) as crew:
-            preparation = Preparation(crew, self._udid, request.tunneld)
-            with trio.CancelScope() as self._preparing:
-                if not self._stopped:
-                    await self._prepare(preparation, request)
+    def _on_event(self, event: events.Event) -> None:
+        match event:
+            case events.LaunchRequested():
+                self._launched = True
+            case events.Recording(planned_s=float() as planned_s) if self._ends_at is None:
+                self._ends_at = trio.current_time() + planned_s
+            case events.Stopping():
+                self._stopped = True
+            case events.Error():
+                self._failed = event
+        self._emit(event)
+
+    async def _record(
+        self,
+        controller: Controller,
+        select: commands.SelectDevice,
+        prepare: commands.Prepare,
+        start: commands.Start,
+    ) -> tuple[Path, Completeness]:
+        for command in (select, prepare, start):
             if self._stopped:
                 raise PerfowlError("stopped", "Stopped before recording began, so nothing was recorded.")
-            self._udid, options = preparation.device.udid, request.options
-            if self._ends_at is not None:
-                left_ns = max(round((self._ends_at - trio.current_time()) * SECOND_NS), SECOND_NS)
-                options = msgspec.structs.replace(options, planned_ns=left_ns)
-            self._session = Session(preparation, options)
-            return await self._session.run()
+            if command is start and self._ends_at is not None:
+                command = replace(start, duration_s=max(self._ends_at - trio.current_time(), 1))
+            await controller.ask(command)
+        saved = await controller.session_outcome()
+        assert saved.folder and saved.data_completeness
+        return Path(saved.folder), saved.data_completeness
 
-    async def _prepare(self, preparation: Preparation, request: Request) -> None:
-        """A first session reports a phone that it cannot use. A later one waits for it, as a recording does."""
-        if self._ends_at is None:
-            await preparation.connect()
-        else:
-            with trio.move_on_at(self._ends_at) as waiting:
-                await preparation.reconnect()
-            if waiting.cancelled_caught:
-                raise PerfowlError("no-device", "The phone did not come back in time.")
-        await preparation.prepare(request.bundle_id, request.plan, app_must_run=self._ends_at is None)
-
-    async def _go_on(self, spawner: Spawner, recoveries: trio.Nursery, poison: PoisonedError) -> None:
-        request, first = self._request, self._request.options
-        failed, folder = self._session, first.folder
-        if failed and failed.began_at is not None and first.planned_ns:
-            self._ends_at = failed.began_at + first.planned_ns / SECOND_NS
-        attach = msgspec.structs.replace(request.plan, launch_mode=LaunchMode.ATTACH, compare_frames_ns=0)
-        for part in range(1, MOST_POISONINGS + 1):
-            assert failed is not None
-            self._emit(
-                Error(poison.code, f"The session in {folder} is not saved. {poison.sentence}", continues=True)
-            )
-            recoveries.start_soon(self._recover, part, failed.id, folder)
-            left_s = 0 if self._ends_at is None else self._ends_at - trio.current_time()
-            if self._stopped or failed.was_stopped or left_s < _SHORTEST_PART_S or part == MOST_POISONINGS:
+    async def _go_on(self, controller: Controller, recoveries: trio.Nursery, first: events.Error) -> None:
+        """Each failed session that has a folder is a part. Trouble with the phone is waited out, as ever."""
+        assert first.folder
+        part, poisonings, previous_id = 0, 1, first.session_id
+        self._ends_at = self._ends_at or trio.current_time() + (self._start.duration_s or 0)
+        backoff = Backoff(first_s=0.5, longest_s=30)
+        while True:
+            if failed := self._failed:
+                part, previous_id, self._failed = part + 1, failed.session_id, None
+                recoveries.start_soon(self._recover, part, failed)
+            left_s = self._ends_at - trio.current_time()
+            if self._stopped or left_s < _SHORTEST_PART_S or poisonings == MOST_POISONINGS:
                 return
-            folder = _unused_sibling(first.folder, f"part{part + 1}")
-            options = msgspec.structs.replace(first, folder=folder, previous_session_id=failed.id)
+            prepare, folder = self._prepare, _unused_sibling(Path(first.folder), f"part{part + 1}")
+            if self._launched:
+                prepare = replace(prepare, launch=LaunchMode.ATTACH, compare_frames_s=None)
+            start = replace(self._start, out=str(folder), previous_session_id=previous_id)
             try:
-                await self._record(spawner, msgspec.structs.replace(request, plan=attach, options=options))
-            except PoisonedError as again:
-                failed, poison = self._session, again
+                await self._record(controller, replace(self._select, wait_s=left_s), prepare, start)
+            except PoisonedError:
+                poisonings += 1
             except PerfowlError as error:
-                self._emit(Diagnostic(error.code, f"The rest of the run was not recorded. {error.sentence}"))
-                return
+                self._emit(events.Diagnostic(error.code, f"The next part could not start. {error.sentence}"))
+                if isinstance(error, InputError) or error.code == "disk-full":
+                    return
+                with trio.CancelScope(deadline=self._ends_at) as self._pause:
+                    if not self._stopped:
+                        await backoff.wait()
             else:
-                self._saved[part + 1] = folder
+                self._saved[part + 1] = str(folder)
                 return
 
-    async def _recover(self, part: int, session_id: str, folder: Path) -> None:
+    async def _recover(self, part: int, failed: events.Error) -> None:
         from perfowl.recovery import recover
 
-        target = _unused_sibling(folder, "recovered")
+        assert failed.folder and failed.session_id
+        target = _unused_sibling(Path(failed.folder), "recovered")
         try:
-            await trio.to_thread.run_sync(recover, folder, target)
+            await trio.to_thread.run_sync(recover, Path(failed.folder), target)
         except (PerfowlError, OSError) as error:
-            self._emit(Diagnostic("not-recovered", f"{folder} could not be rebuilt yet: {error}"))
+            self._emit(
+                events.Diagnostic("not-recovered", f"{failed.folder} could not be rebuilt yet: {error}")
+            )
         else:
-            self._saved[part] = target
-            self._emit(SessionRecovered(session_id, str(folder), str(target)))
+            self._saved[part] = str(target)
+            self._emit(events.SessionRecovered(failed.session_id, failed.folder, str(target)))
 
-    def _account(self, poison: PoisonedError) -> str:
-        folder, parts = self._request.options.folder, [str(self._saved[part]) for part in sorted(self._saved)]
+    def _account(self, first: events.Error) -> str:
+        parts = [self._saved[part] for part in sorted(self._saved)]
         rest = f"what was recorded is in {', '.join(parts)}" if parts else "try `perfowl recover` on it"
-        return f"The session in {folder} is not saved ({poison.sentence.rstrip('.')}); {rest}."
+        return f"The session in {first.folder} is not saved ({first.message.rstrip('.')}); {rest}."
 
 
 def _unused_sibling(folder: Path, suffix: str) -> Path:

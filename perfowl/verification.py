@@ -14,6 +14,7 @@ from perfowl.protocol.values import Value
 from perfowl.store import layout
 from perfowl.store.files import pretty_json
 from perfowl.store.reader import DamagedError, SavedSession
+from perfowl.store.results import DERIVED_FOLDERS, folder_of
 from perfowl.store.salvage import decode_entry
 
 # Given the work done and the work in all.
@@ -57,10 +58,10 @@ def verify(folder: Path, progress: Progress = lambda done, total: None) -> Verif
 
 def _replay(session: SavedSession, progress: Progress) -> None:
     root, total = session.root, session.seal.final_sequence
-    stored = session.messages(layout.DERIVED)
+    stored = {folder: session.messages(folder) for folder in DERIVED_FOLDERS}
 
     def compare(record: Derived) -> None:
-        if encode(record) != next(stored, None):
+        if encode(record) != next(stored[folder_of(type(record))], None):
             raise DamagedError(root, layout.DERIVED, f"differs from a replay at {record.time_s:.3f} s")
 
     analysis = None
@@ -82,7 +83,7 @@ def _replay(session: SavedSession, progress: Progress) -> None:
         if analysis is None or analysis.watermark != total:
             raise DamagedError(root, layout.RAW, f"does not hold records 1 to {total}")
         report = analysis.finish()
-    if next(stored, None) is not None:
+    if any(next(messages, None) for messages in stored.values()):
         raise DamagedError(root, layout.DERIVED, "holds more than a replay gives")
     if pretty_json(report) != session.read(layout.FINAL):
         raise DamagedError(root, layout.FINAL, "differs from a replay of the raw log")

@@ -1,7 +1,7 @@
 """Commands from the supervisor to an actor, their replies, and what actors send unasked."""
 
 from perfowl.protocol.barriers import WrittenFile
-from perfowl.protocol.device import App, Device
+from perfowl.protocol.device import App, AttachedDevice, Condition, Device
 from perfowl.protocol.events import Diagnostic, IncidentSeen
 from perfowl.protocol.plan import CapturePlan
 from perfowl.protocol.records import ClockMapping, Failure, Limitation, SessionStarted
@@ -34,6 +34,34 @@ class Connect(Message, frozen=True):
     udid: str | None
     tunneld: tuple[str, int] | None
     socket_path: str
+
+
+class Survey(Message, frozen=True):
+    """To a link, connected or not: which phones are attached?"""
+
+
+class ListInstalled(Message, frozen=True):
+    pass
+
+
+class OfferConditions(Message, frozen=True):
+    """To dvt, prepared or not."""
+
+    link_path: str
+
+
+class SetCondition(Message, frozen=True):
+    condition: Condition | None
+
+
+class KillApp(Message, frozen=True):
+    """To dvt: end the app, and reply once it is dead."""
+
+
+class TraceLaunch(Message, frozen=True):
+    """To core-profile, in a launch series: start a trace, and reply once it is recording."""
+
+    number: int
 
 
 class FindApp(Message, frozen=True):
@@ -86,12 +114,14 @@ class Handover(Message, frozen=True):
 
     process: AppProcess | None = None
     known_reports: list[str] | None = None
+    condition: Condition | None = None
 
 
 class Start(Message, frozen=True):
     folder: str
     writer_address: str
     handover: Handover
+    launch_series: bool = False
 
 
 class LaunchApp(Message, frozen=True):
@@ -104,7 +134,10 @@ class AttachApp(Message, frozen=True):
 
 
 class Bind(Message, frozen=True):
-    """To core-profile: this is the process whose launch to wait for, if there is one."""
+    """To core-profile: this is the process whose launch to wait for, if there is one.
+
+    It replies when the trace has ended.
+    """
 
     pid: int | None
 
@@ -146,6 +179,12 @@ class SealSession(Message, frozen=True):
 
 Command = (
     Connect
+    | Survey
+    | ListInstalled
+    | OfferConditions
+    | SetCondition
+    | KillApp
+    | TraceLaunch
     | FindApp
     | Prepare
     | FindProcess
@@ -179,6 +218,18 @@ class Connected(Message, frozen=True):
     device: Device
 
 
+class Surveyed(Message, frozen=True):
+    devices: list[AttachedDevice]
+
+
+class Installed(Message, frozen=True):
+    apps: list[App]
+
+
+class Offered(Message, frozen=True):
+    conditions: list[Condition]
+
+
 class AppFound(Message, frozen=True):
     app: App
 
@@ -198,7 +249,19 @@ class Sealed(Message, frozen=True):
     seal_hash: str
 
 
-Outcome = Done | Rejected | Connected | AppFound | Prepared | ClockMapping | AppRunning | Sealed
+Outcome = (
+    Done
+    | Rejected
+    | Connected
+    | Surveyed
+    | Installed
+    | Offered
+    | AppFound
+    | Prepared
+    | ClockMapping
+    | AppRunning
+    | Sealed
+)
 
 
 class Request(Message, frozen=True):

@@ -1,7 +1,7 @@
 """The records of the derived log: every sample, window and incident behind the report."""
 
 from perfowl.protocol.records import Stored
-from perfowl.protocol.report import Incident, MetricValue, Window
+from perfowl.protocol.report import ConditionSpan, Incident, Lifetime, MetricValue, PooledScene, Scene, Window
 from perfowl.protocol.sources import Source
 from perfowl.protocol.values import Message
 
@@ -41,4 +41,42 @@ class ScreenshotShown(Message, frozen=True):
     reason: str | None
 
 
-Derived = Samples | FrameSeries | WindowClosed | IncidentClosed | ScreenshotShown
+class NoteShown(Message, frozen=True):
+    time_s: float
+    text: str
+
+
+class ConditionClosed(Message, frozen=True):
+    time_s: float
+    span: ConditionSpan
+
+
+class LifetimeClosed(Message, frozen=True):
+    time_s: float
+    lifetime: Lifetime
+
+
+class SceneClosed(Message, frozen=True):
+    time_s: float
+    scene: Scene
+
+
+class PoolUpdated(Message, frozen=True):
+    """It replaces any earlier one of the same name."""
+
+    time_s: float
+    scene: PooledScene
+
+
+Derived = (
+    Samples
+    | FrameSeries
+    | WindowClosed
+    | IncidentClosed
+    | ScreenshotShown
+    | NoteShown
+    | ConditionClosed
+    | LifetimeClosed
+    | SceneClosed
+    | PoolUpdated
+)

@@ -2,7 +2,8 @@
 
 from enum import StrEnum
 
-from perfowl.protocol.values import Value
+from perfowl.protocol.errors import InputError
+from perfowl.protocol.values import Failure, Value
 
 
 class Origin(StrEnum):
@@ -33,3 +34,31 @@ class App(Value, frozen=True):
     version: str | None
     build: str | None
     system: bool
+
+
+class Condition(Value, frozen=True):
+    """A state that the phone can be put in, such as a slow network."""
+
+    id: str
+    group: str
+    name: str | None
+
+
+class AttachedDevice(Value, frozen=True):
+    """A phone that did not answer has only its id and its problem."""
+
+    udid: str
+    name: str | None
+    model: str | None
+    ios: str | None
+    origin: Origin | None
+    problem: Failure | None
+
+
+def parse_tunneld(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host or "/" in host or not port.isdecimal() or len(port) > 5 or not 0 < int(port) < 65536:
+        raise InputError(
+            "bad-address", f"{address!r} is not HOST:PORT; a tunneld is usually at 127.0.0.1:49151."
+        )
+    return host, int(port)

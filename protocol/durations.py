@@ -1,6 +1,7 @@
 """Lengths of time as people type them."""
 
 import re
+from datetime import timedelta
 from fractions import Fraction
 
 from perfowl.protocol.errors import InputError
@@ -49,3 +50,14 @@ def parse_duration_ns(text: str) -> int:
             "bad-duration", f"{text!r} is longer than the limit of 366 days; give a shorter time."
         )
     return total_ns
+
+
+def parse_seconds(given: str | float | timedelta | None) -> float | None:
+    """A length that must be more than nothing, as typed or as a program would give it."""
+    if given is None:
+        return None
+    if isinstance(given, timedelta):
+        given = given.total_seconds()
+    if length_ns := parse_duration_ns(given if isinstance(given, str) else f"{given:.9f}"):
+        return length_ns / SECOND_NS
+    raise InputError("bad-duration", f"{given!r} is no time at all; give a length such as 90s.")

@@ -1,18 +1,19 @@
 """What a recording tells its user. `--json` prints each event as one line."""
 
-from perfowl.protocol.device import App, Device
-from perfowl.protocol.plan import LaunchMode
+from perfowl.protocol.device import App, AttachedDevice, Condition, Device
+from perfowl.protocol.errors import InputError, PerfowlError
+from perfowl.protocol.plan import LaunchMode, UnknownMetricsError
 from perfowl.protocol.records import IncidentKind, Limitation
 from perfowl.protocol.report import Completeness, Snapshot
 from perfowl.protocol.sources import Actor
-from perfowl.protocol.values import Message
+from perfowl.protocol.values import Failure, Message, Value
 
 EVENT_SCHEMA_VERSION = 1
 
 
 class Hello(Message, frozen=True):
     schema_version: int = EVENT_SCHEMA_VERSION
-    capabilities: tuple[str, ...] = ("record", "snapshots", "incidents")
+    capabilities: tuple[str, ...] = ("record", "snapshots", "incidents", "scenes", "conditions", "launches")
 
 
 class ActorStarted(Message, frozen=True):
@@ -94,20 +95,56 @@ class SessionRecovered(Message, frozen=True):
     recovered_folder: str
 
 
-class ControlRejected(Message, frozen=True):
-    """A request was refused before anything was recorded."""
+class LaunchFinished(Message, frozen=True):
+    """One launch of a series is over. Its phases are in the report."""
+
+    number: int
+    total: int
+    failure: Failure | None
+
+
+class _Reply(Message, frozen=True, kw_only=True):
+    """The generations and the hash are those that held when the command was settled."""
+
+    request_id: int | str | None = None
+    device_generation: int = 0
+    app_generation: int = 0
+    capture_plan_hash: str | None = None
+
+
+class Answer(Value, frozen=True, omit_defaults=True):
+    """Each command fills in only what it was asked for."""
+
+    device: Device | None = None
+    devices: list[AttachedDevice] | None = None
+    apps: list[App] | None = None
+    conditions: list[Condition] | None = None
+    session_id: str | None = None
+    folder: str | None = None
+    data_completeness: Completeness | None = None
+    scene: int | None = None
+
+
+class Done(_Reply, frozen=True, kw_only=True):
+    answer: Answer
+
+
+class ControlRejected(_Reply, frozen=True, kw_only=True):
+    """`wrong_input` says that the command itself is at fault, and not the phone or the host."""
 
     reason: str
     message: str
+    wrong_input: bool
     unknown_metric_ids: tuple[str, ...] = ()
 
 
 class Error(Message, frozen=True):
-    """A session or the whole run has failed. With `continues`, a recovery or a next session follows."""
+    """A session has failed and is not saved, or, without a session id, the whole run has."""
 
     reason: str
     message: str
-    continues: bool = False
+    session_id: str | None = None
+    folder: str | None = None
 
 
 Event = (
@@ -126,6 +163,17 @@ Event = (
     | ReportSealed
     | SessionSaved
     | SessionRecovered
+    | LaunchFinished
+    | Done
     | ControlRejected
     | Error
 )
+
+
+def answer_of(reply: Done | ControlRejected) -> Answer:
+    """A rejection is raised as the error that it was."""
+    if isinstance(reply, Done):
+        return reply.answer
+    if reply.unknown_metric_ids:
+        raise UnknownMetricsError(list(reply.unknown_metric_ids))
+    raise (InputError if reply.wrong_input else PerfowlError)(reply.reason, reply.message)

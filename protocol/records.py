@@ -6,9 +6,11 @@
 
 from enum import StrEnum
 
+from perfowl.protocol.commands import LaunchSeries
 from perfowl.protocol.device import App, Device
 from perfowl.protocol.plan import CapturePlan
 from perfowl.protocol.sources import Actor, Source
+from perfowl.protocol.values import Failure as Failure
 from perfowl.protocol.values import Message, Value
 
 Field = int | float | list[float] | None
@@ -53,11 +55,6 @@ class IncidentKind(StrEnum):
     KILLED = "killed"
 
 
-class Failure(Value, frozen=True):
-    reason: str
-    sentence: str
-
-
 class ClockMapping(Message, frozen=True):
     """The phone's clocks at the middle of one call.
 
@@ -86,6 +83,7 @@ class SessionStarted(Message, frozen=True):
     planned_ns: int | None
     previous_session_id: str | None
     clock: ClockMapping
+    launches: LaunchSeries | None = None
 
 
 class Tick(Message, frozen=True):
@@ -98,6 +96,46 @@ class RecordingBegan(Message, frozen=True):
     """The app is attached. The planned duration counts from here."""
 
     host_ns: int
+
+
+class SceneBegan(Message, frozen=True):
+    number: int
+    name: str
+    host_ns: int
+
+
+class SceneEnded(Message, frozen=True):
+    """A scene without one of these ends at the cutoff."""
+
+    number: int
+    host_ns: int
+    outcome: str | None
+
+
+class Noted(Message, frozen=True):
+    host_ns: int
+    text: str
+
+
+class ConditionChanged(Message, frozen=True):
+    """The phone has confirmed a condition, or its end. The end of dvt's connection ends one too."""
+
+    host_ns: int
+    condition: str | None
+
+
+class LaunchAttempt(Message, frozen=True):
+    """One launch of a series, numbered from 1 with the warm-ups. The kernel trace of that number is its own."""
+
+    number: int
+    pid: int | None
+    failure: Failure | None
+
+
+class TraceBegan(Message, frozen=True):
+    """The kernel records that follow are those of this launch of a series."""
+
+    number: int
 
 
 class StopAccepted(Message, frozen=True):
@@ -270,6 +308,12 @@ Record = (
     SessionStarted
     | Tick
     | RecordingBegan
+    | SceneBegan
+    | SceneEnded
+    | Noted
+    | ConditionChanged
+    | LaunchAttempt
+    | TraceBegan
     | StopAccepted
     | Recovered
     | ActorEnded

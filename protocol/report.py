@@ -2,11 +2,14 @@
 
 from enum import StrEnum
 
+from msgspec import UNSET, UnsetType
+
 from perfowl.protocol.device import App, Device, Origin
 from perfowl.protocol.plan import CapturePlan
 from perfowl.protocol.records import IncidentKind, PreparationState, Stored
 from perfowl.protocol.sources import Actor, Source
-from perfowl.protocol.values import Message, Value
+from perfowl.protocol.values import Failure, Message, Value
+from perfowl.protocol.verdicts import Growth, LeakVerdict
 
 SCHEMA_VERSION = 1
 # A list in the report holds this many items at most; `derived/` holds them all.
@@ -56,6 +59,20 @@ class Statistic(Value, frozen=True):
     sample_count: int
     covered_seconds: float
     reason: str | None = None
+    confidence_interval: tuple[float, float] | UnsetType = UNSET
+
+
+class MetricFigures(Value, frozen=True):
+    """Of one numeric metric's samples. Only a metric that counts events has a total."""
+
+    unit: str
+    count: int
+    mean: float | None
+    min: float | None
+    max: float | None
+    covered_seconds: float
+    reason: str | None
+    total: int | UnsetType | None = UNSET
 
 
 class Window(Value, frozen=True):
@@ -166,12 +183,86 @@ class QueuePeak(Value, frozen=True):
     lag_ms: float
 
 
-class Scene(Value, frozen=True):
-    name: str
+class Leaks(Value, frozen=True):
+    """`verdict` is a leak if any quantity leaks, and stable if all that were measured are."""
+
+    verdict: LeakVerdict
+    footprint: Growth
+    threads: Growth
+    mach_ports: Growth
+
+
+class Lifetime(Value, frozen=True):
+    """One process of the app, from its first sample to its last."""
+
+    start_s: float
+    end_s: float
+    leaks: Leaks
+
+
+class Figures(Value, frozen=True, kw_only=True):
+    """What a session, a scene and a scene's pooled repeats each have."""
+
     summary: dict[str, Statistic]
+    metrics: dict[str, MetricFigures]
+    network_scope: str | None
+    leaks: Leaks
 
 
-class Report(Value, frozen=True):
+class Scene(Figures, frozen=True, kw_only=True):
+    """`repeat` counts the scenes of this name, from 1."""
+
+    name: str
+    number: int
+    repeat: int
+    start_s: float
+    end_s: float
+    outcome: str | None
+
+
+class PooledScene(Figures, frozen=True, kw_only=True):
+    """The repeats of one name together. Its `leaks` are across the repeats.
+
+    `pooled_repeats` is under `repeats` if some lay inside another, or came before the name was forgotten.
+    """
+
+    name: str
+    repeats: int
+    pooled_repeats: int
+    seconds: float
+
+
+class Note(Value, frozen=True):
+    time_s: float
+    text: str
+
+
+class ConditionSpan(Value, frozen=True):
+    condition: str
+    start_s: float
+    end_s: float
+
+
+class SeriesLaunch(Value, frozen=True):
+    number: int
+    warmup: bool
+    pid: int | None
+    failure: Failure | None
+    phases: list[LaunchPhase]
+    total: LaunchPhase
+
+
+class Series(Value, frozen=True):
+    """A launch series. The summary has the medians, and `p90` the nearest-rank P90s, of the measured launches."""
+
+    count: int
+    warmup: int
+    failed: int
+    p90: dict[str, Statistic]
+    launches: list[SeriesLaunch]
+
+
+class Report(Figures, frozen=True, kw_only=True):
     schema_version: int
     session_id: str
     origin: Origin
@@ -190,13 +281,19 @@ class Report(Value, frozen=True):
     timeline: Timeline
     headline: str
     capability_revision: int
-    network_scope: str | None
-    summary: dict[str, Statistic]
     launch: Launch
+    series: Series | None
+    lifetime_count: int
+    lifetimes: list[Lifetime]
     incident_count: int
     incidents: list[Incident]
     scene_count: int
     scenes: list[Scene]
+    pooled_scenes: list[PooledScene]
+    note_count: int
+    notes: list[Note]
+    condition_count: int
+    conditions: list[ConditionSpan]
     screenshots: Screenshots
     self_check: list[Check]
     queue_peaks: list[QueuePeak]
@@ -219,9 +316,30 @@ class Snapshot(Message, frozen=True):
     metrics: dict[str, Latest]
     jank_count: int
     screenshot_count: int
+    scenes: list[str]
     problems: list[Problem]
 
 
 class LiveReport(Value, frozen=True):
     snapshot: Snapshot
     summary: dict[str, Statistic]
+
+
+def all_statistics(figures: Figures) -> dict[str, Statistic]:
+    """The summary, each metric's figures as `<metric id>.mean` and so on, and a series' `<statistic>.p90`."""
+    found = dict(figures.summary)
+    for metric_id, metric in figures.metrics.items():
+        aspects = {"count": metric.count, "mean": metric.mean, "min": metric.min, "max": metric.max}
+        if metric.total is not UNSET:
+            aspects["total"] = metric.total
+        for aspect, value in aspects.items():
+            unit, reason = (
+                "count" if aspect == "count" else metric.unit,
+                metric.reason if value is None else None,
+            )
+            found[f"{metric_id}.{aspect}"] = Statistic(
+                value, unit, metric.count, metric.covered_seconds, reason
+            )
+    if isinstance(figures, Report) and figures.series:
+        found |= {f"{name}.p90": statistic for name, statistic in figures.series.p90.items()}
+    return found

@@ -20,3 +20,8 @@ class Value(msgspec.Struct, frozen=True, rename=camel_case):
 
 class Message(Value, frozen=True, tag_field="kind", tag=_snake_case):
     """A value that travels among others, told apart by its `kind`."""
+
+
+class Failure(Value, frozen=True):
+    reason: str
+    sentence: str

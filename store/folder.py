@@ -2,7 +2,10 @@
 
 import fcntl
 import os
+import re
+import secrets
 import tempfile
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -35,6 +38,11 @@ def _writing_to(folder: Path) -> Iterator[None]:
 def _missing_folders(folder: Path) -> list[Path]:
     """Outermost first."""
     return [path for path in reversed([folder, *folder.parents]) if not path.exists()]
+
+
+def default_folder(bundle_id: str) -> Path:
+    name = re.sub(r"[^A-Za-z0-9.-]", "_", bundle_id)[:100]
+    return Path(layout.DEFAULT_PARENT) / f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
 
 
 def check_folder(folder: Path) -> None:
@@ -82,6 +90,7 @@ def claim_folder(folder: Path, plan: CapturePlan) -> WrittenFile:
         except FileExistsError:
             raise _in_use(folder) from None
         folder.chmod(0o700)
-        for name in (layout.DERIVED, layout.ATTACHMENTS, layout.LOGS):
+        for name in (layout.DERIVED, layout.SCENES, layout.ATTACHMENTS, layout.LOGS):
             (folder / name).mkdir(0o700)
+        sync_folder(folder / layout.DERIVED)
         return publish(folder, layout.PLAN, plan.json())

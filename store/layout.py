@@ -1,5 +1,7 @@
 """The names in a session folder."""
 
+DEFAULT_PARENT = "perfowl-sessions"
+
 PLAN = "capture-plan.json"
 LIVE = "report-live.json"
 CHECKPOINT = "report-checkpoint.json"
@@ -9,12 +11,15 @@ MANIFEST = "manifest.json"
 
 RAW = "raw"
 DERIVED = "derived"
+# Apart from the series, so that reading summaries takes no longer for a longer session.
+SCENES = "derived/scenes"
 ATTACHMENTS = "attachments"
 LOGS = "logs"
 
-# Each of the three data folders has one, listing its closed segments.
+DATA_FOLDERS = (RAW, DERIVED, SCENES, ATTACHMENTS)
+# Each data folder has one, listing its closed segments.
 INDEX = "index.jsonl"
-INDEXES = tuple(f"{folder}/{INDEX}" for folder in (RAW, DERIVED, ATTACHMENTS))
+INDEXES = tuple(f"{folder}/{INDEX}" for folder in DATA_FOLDERS)
 SEALED = (PLAN, LIVE, CHECKPOINT, FINAL, *INDEXES)
 
 FORMAT_VERSION = 1

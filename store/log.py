@@ -58,21 +58,31 @@ class Log(Segments):
             self._writer.flush()  # type: ignore[no-untyped-call]
 
 
-def read_messages(segment: Path) -> Iterator[bytes]:
+def read_messages(segment: Path, topics: Container[str] | None = None) -> Iterator[bytes]:
     """The messages of one segment, in the order written, and then `LogError` if it is damaged or unfinished.
 
     MCAP's own readers allocate whatever a length inside a record claims, and take a checksum of 0 as a pass.
     """
+    # The channel ids of those topics, as the two bytes that begin each of their messages.
+    wanted: set[bytes] = set()
     with segment.open("rb") as file:
         if file.read(len(MCAP0_MAGIC)) != MCAP0_MAGIC:
             raise LogError("is not an MCAP file")
         for opcode, body in _records(file, _IN_FILE):
             if opcode == Opcode.CHUNK:
-                records = _records(io.BytesIO(_unpack(body)), _IN_CHUNK)
-                yield from (data[_MESSAGE_HEAD_BYTES:] for kind, data in records if kind == Opcode.MESSAGE)
+                for kind, data in _records(io.BytesIO(_unpack(body)), _IN_CHUNK):
+                    if kind == Opcode.MESSAGE and (topics is None or data[:2] in wanted):
+                        yield data[_MESSAGE_HEAD_BYTES:]
+                    elif kind == Opcode.CHANNEL and topics is not None and _topic(data) in topics:
+                        wanted.add(data[:2])
             elif opcode == Opcode.FOOTER and file.read(len(MCAP0_MAGIC) + 1) == MCAP0_MAGIC:
                 return
     raise LogError("does not end as an MCAP file does")
+
+
+def _topic(channel: bytes) -> str:
+    """It follows the channel's id and its schema's, after its own length."""
+    return channel[8 : 8 + int.from_bytes(channel[4:8], "little")].decode(errors="replace")
 
 
 def _records(stream: IO[bytes], expected: Container[int]) -> Iterator[tuple[int, bytes]]:

@@ -53,10 +53,11 @@ class Manifest(Value, frozen=True):
     watermarks: Watermarks | None = None
     stop: StopTimes | None = None
     failure: Failure | None = None
+    control_socket: str | None = None
     manifest_hash: str = _BLANK_HASH
 
 
-def first_manifest(started: SessionStarted) -> Manifest:
+def first_manifest(started: SessionStarted, control_socket: str | None = None) -> Manifest:
     return Manifest(
         format_version=layout.FORMAT_VERSION,
         session_id=started.session_id,
@@ -66,6 +67,7 @@ def first_manifest(started: SessionStarted) -> Manifest:
         capture_plan_hash=started.plan.hash(),
         recorder_version=version("perfowl"),
         previous_session_id=started.previous_session_id,
+        control_socket=control_socket,
     )
 
 
@@ -77,6 +79,7 @@ def saved_manifest(first: Manifest, seal: Seal, seal_hash: str, stop: StopTimes 
         seal_hash=seal_hash,
         watermarks=seal.watermarks,
         stop=stop,
+        control_socket=None,
     )
 
 

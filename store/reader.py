@@ -3,7 +3,7 @@
 import hashlib
 import io
 import shlex
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -146,7 +146,7 @@ class SavedSession:
         return [_parse(self.root, index, line, FileState) for line in io.BytesIO(self.read(index))]
 
     def sealed_files(self) -> list[FileState]:
-        folders = (layout.RAW, layout.DERIVED, layout.ATTACHMENTS)
+        folders = layout.DATA_FOLDERS
         return [*self.seal.files, *(segment for folder in folders for segment in self.segments(folder))]
 
     def check(self, sealed: FileState) -> None:
@@ -157,12 +157,12 @@ class SavedSession:
                 self._compare(sealed, file.tell(), digest)
             self._checked.add(sealed)
 
-    def messages(self, folder: str) -> Iterator[bytes]:
-        """Every message of the raw or the derived log, in order."""
+    def messages(self, folder: str, topics: Container[str] | None = None) -> Iterator[bytes]:
+        """The messages of a log, in order: all of them, or those of some topics."""
         for segment in self.segments(folder):
             self.check(segment)
             try:
-                yield from read_messages(self.root / segment.path)
+                yield from read_messages(self.root / segment.path, topics)
             except LogError as error:
                 raise DamagedError(self.root, segment.path, str(error)) from error
 

@@ -89,8 +89,11 @@ class Child:
             Path(birth.log_path).unlink(missing_ok=True)
 
     async def born(self) -> None:
-        with trio.move_on_after(BIRTH_S):
-            await self._greeted.wait()
+        for _ in range(BIRTH_S):
+            with trio.move_on_after(1):
+                await self._greeted.wait()
+                break
+            self._parent.spawner.wake()
         if not self._greeted.is_set():
             self.kill(Failure("process-hung", f"The {self.actor} process did not start in {BIRTH_S} s."))
         if self._doomed or self.dead.is_set():

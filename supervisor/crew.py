@@ -1,6 +1,5 @@
 """The actors of one device, and the generations that stamp their commands."""
 
-from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
@@ -30,7 +29,6 @@ class Crew:
         self.device_generation = self.app_generation = 0
         self.plan_hash: str | None = None
         self._nursery = nursery
-        self._epochs: Counter[Actor] = Counter()
         self._requests = 0
 
     def stamp(self) -> Stamp:
@@ -43,8 +41,8 @@ class Crew:
 
     async def hire(self, actor: Actor) -> Child:
         await self.let_go(actor)
-        self._epochs[actor] += 1
-        child = self.children[actor] = Child(self, actor, self._epochs[actor])
+        self.spawner.epochs[actor] += 1
+        child = self.children[actor] = Child(self, actor, self.spawner.epochs[actor])
         self._nursery.start_soon(child.run)
         await child.born()
         assert child.pid is not None

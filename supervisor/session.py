@@ -5,19 +5,19 @@ import math
 import time
 import uuid
 from datetime import UTC, datetime
+from pathlib import Path
 
 import msgspec
 import trio
 
-from perfowl.protocol import control, events
+from perfowl.protocol import commands, control, events
 from perfowl.protocol.channel import dial_one_way
-from perfowl.protocol.control import AppRunning, Done
+from perfowl.protocol.control import Done
 from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.errors import PerfowlError, PoisonedError, innermost
 from perfowl.protocol.plan import LaunchMode
 from perfowl.protocol.records import (
     ClockMapping,
-    Failure,
     IncidentKind,
     Limitation,
     PreparationState,
@@ -29,6 +29,7 @@ from perfowl.protocol.records import (
 )
 from perfowl.protocol.report import Completeness, Snapshot
 from perfowl.protocol.sources import Actor, Source
+from perfowl.protocol.values import Failure
 from perfowl.store.folder import claim_folder, hold_folder
 from perfowl.store.manifest import (
     Manifest,
@@ -41,11 +42,11 @@ from perfowl.store.manifest import (
 from perfowl.store.reader import DamagedError, read_seal
 from perfowl.supervisor import disk
 from perfowl.supervisor.child import Child
-from perfowl.supervisor.options import OnExit, SessionOptions
-from perfowl.supervisor.pacing import Backoff
+from perfowl.supervisor.launching import Launcher
 from perfowl.supervisor.preparation import Preparation
+from perfowl.supervisor.script import Script
 from perfowl.supervisor.sources import DRAIN_S, Sources
-from perfowl.supervisor.states import SESSION_MOVES, AppReadiness, Machine
+from perfowl.supervisor.states import SESSION_MOVES, Machine
 
 TICK_S = 1.0
 STALL_TICKS = 120
@@ -59,29 +60,37 @@ def _now() -> str:
 
 
 class Session:
-    def __init__(self, preparation: Preparation, options: SessionOptions) -> None:
+    script: Script
+
+    def __init__(
+        self, preparation: Preparation, start: commands.Start, folder: Path, control_socket: str
+    ) -> None:
         self._preparation = preparation
         self._crew = preparation.crew
         self._emit = preparation.crew.emit
-        self._options = options
+        self._start = start
+        self._planned_ns = None if start.duration_s is None else round(start.duration_s * SECOND_NS)
+        self._control_socket = control_socket
+        self.folder = folder
         self.id = str(uuid.uuid4())
         self.state = Machine(SESSION_MOVES)
-        self.began_at: float | None = None
+        self.state.move(SessionState.STARTING)
+        self.recording = trio.Event()
         self._manifest: Manifest | None = None
         self._cleanup = contextlib.ExitStack()
         self._records, self._unsent = trio.open_memory_channel[Record](math.inf)
         self._stopped = trio.Event()
-        self._app_died = trio.Event()
         self._ticks_since_checkpoint = 0
         self._investigated = 0
 
     @property
-    def was_stopped(self) -> bool:
-        return self._stopped.is_set()
+    def accepted(self) -> bool:
+        """It has a folder."""
+        return self._manifest is not None
 
     def stop(self, cause: str) -> None:
         """Freezes the cutoff at once. Only the first call counts."""
-        if self._stopped.is_set() or not self.state.can(SessionState.STOPPING):
+        if not self.state.can(SessionState.STOPPING):
             return
         self._cutoff_ns, self._stop_requested_at = time.monotonic_ns(), _now()
         self._drain_deadline = trio.current_time() + DRAIN_S
@@ -93,26 +102,36 @@ class Session:
         self._stopped.set()
 
     async def run(self) -> Completeness:
-        """Returns once the session is saved."""
-        self.state.move(SessionState.STARTING)
-        self._crew.on_news, self._crew.stopping = self._on_news, False
+        """Returns once the session is saved. Either way the phone has been released, if it was touched."""
+        self._crew.on_news = self._on_news
         try:
             async with trio.open_nursery() as nursery:
                 await self._open(nursery)
                 sealed = await self._record_and_seal(nursery)
                 nursery.cancel_scope.cancel()
-            await self._crew.let_go(Actor.WRITER, Actor.REPORT)
+            await self._preparation.release()
             return self._save(sealed)
         except BaseException as error:
-            await self._crew.let_go(Actor.WRITER, *self._crew.children)
+            await self._crew.let_go(Actor.WRITER, Actor.REPORT)
+            if self._manifest:
+                await self._preparation.release()
             raise self._fail(innermost(error)) from None
         finally:
             self._cleanup.close()
-            self._preparation.app_state.move(AppReadiness.NONE)
+            self._crew.stopping = False
 
     async def _open(self, nursery: trio.Nursery) -> None:
-        preparation, crew, folder = self._preparation, self._crew, self._options.folder
-        if warning := disk.estimate(folder, preparation.plan, self._options.planned_ns):
+        preparation, crew, folder, start = self._preparation, self._crew, self.folder, self._start
+        dvt = crew.children[Actor.DVT]
+        # A session that goes on from another waits for the app, as that one would have.
+        must_run = preparation.plan.launch_mode is LaunchMode.ATTACH and not start.previous_session_id
+        if must_run and (await dvt.ask(control.FindProcess(), control.AppRunning)).pid is None:
+            raise PerfowlError(
+                "app-not-running",
+                f"{preparation.app.bundle_id} is not running; open it first, or launch it cold.",
+            )
+        condition = await preparation.find_condition(start.condition) if start.condition else None
+        if warning := disk.estimate(folder, preparation.plan, self._planned_ns):
             self._emit(warning)
         self._writer, report = await crew.hire(Actor.WRITER), await crew.hire(Actor.REPORT)
         started = SessionStarted(
@@ -121,22 +140,26 @@ class Session:
             plan=preparation.plan,
             device=preparation.device,
             app=preparation.app,
-            labels=dict(self._options.labels),
-            planned_ns=self._options.planned_ns,
-            previous_session_id=self._options.previous_session_id,
-            clock=await crew.children[Actor.DVT].ask(control.ReadClock(), ClockMapping),
+            labels=start.labels,
+            planned_ns=self._planned_ns,
+            previous_session_id=start.previous_session_id,
+            clock=await dvt.ask(control.ReadClock(), ClockMapping),
+            launches=start.launches,
         )
         plan_file = claim_folder(folder, preparation.plan)
         self._cleanup.enter_context(hold_folder(folder))
-        self._manifest = first_manifest(started)
+        self._manifest = first_manifest(started, self._control_socket)
         publish_manifest(folder, self._manifest)
+        record = self._records.send_nowait
+        self._sources = Sources(preparation, self._writer, folder, record, launch_series=bool(start.launches))
+        self._launcher = Launcher(self._sources, self._emit, record)
+        self.script = Script(preparation, self._sources, record, condition)
         for child in (self._writer, report):
             nursery.start_soon(self._poison_on_death, child)
         nursery.start_soon(self._poison_on_stall)
         opening = control.OpenSession(str(folder), crew.address(report, "in"), started, plan_file)
         await report.ask(opening, Done)
         await self._writer.ask(opening, Done)
-        self._sources = Sources(preparation, self._writer, folder, self._records.send_nowait)
         self._emit(events.StartAccepted(self.id, str(folder)))
 
     async def _record_and_seal(self, nursery: trio.Nursery) -> control.Sealed:
@@ -145,7 +168,7 @@ class Session:
         nursery.start_soon(self._send_records, address)
         async with trio.open_nursery() as recording:
             recording.start_soon(self._tick)
-            recording.start_soon(self._begin, recording)
+            recording.start_soon(self._record, recording)
             await self._stopped.wait()
             recording.cancel_scope.cancel()
         await self._sources.drain(self._cutoff_ns, self._drain_deadline)
@@ -154,80 +177,49 @@ class Session:
         self._records.close()
         return await self._writer.ask(control.SealSession(), control.Sealed)
 
-    async def _begin(self, recording: trio.Nursery) -> None:
-        sources, mode = self._sources, self._preparation.plan.launch_mode
-        dvt = self._crew.children[Actor.DVT]
+    async def _record(self, recording: trio.Nursery) -> None:
+        sources, launcher, start = self._sources, self._launcher, self._start
+        actors, mode = self._preparation.actors, self._preparation.plan.launch_mode
         await sources.start(Actor.DVT)
-        if mode is LaunchMode.ATTACH:
-            await self._attach(dvt, None)
+        # The app's state must be known before its first frames come.
+        if mode is LaunchMode.ATTACH or start.launches:
+            await launcher.attach()
         async with trio.open_nursery() as starting:
-            for actor in self._preparation.actors:
+            for actor in actors:
                 if actor is not Actor.DVT:
                     starting.start_soon(sources.start, actor)
-        traced_pid = None
-        if mode is not LaunchMode.ATTACH:
-            self._emit(events.LaunchRequested(mode))
-            launched = await dvt.ask(control.LaunchApp(kill_existing=mode is LaunchMode.COLD), AppRunning)
-            assert launched.pid is not None
-            self._emit(events.LaunchAcknowledged(launched.pid))
-            # The app is launched, so from here a failure is only a gap.
-            with contextlib.suppress(PerfowlError):
-                await self._attach(dvt, launched.pid)
-            traced_pid = launched.pid if launched.fresh else None
-        if tracer := sources.running(Actor.CORE_PROFILE):
-            tracer.tell(control.Bind(traced_pid))
+        if not start.launches:
+            await launcher.launch(mode)
+        if self._stopped.is_set():
+            return None
 
-        if self.was_stopped:
-            return
         self.state.move(SessionState.RECORDING)
-        self.began_at, planned_ns = trio.current_time(), self._options.planned_ns
         self._records.send_nowait(RecordingBegan(time.monotonic_ns()))
-        self._emit(events.Recording(self.id, None if planned_ns is None else planned_ns / SECOND_NS))
-        for actor in self._preparation.actors:
+        self._emit(events.Recording(self.id, start.duration_s))
+        self.recording.set()
+        for actor in actors:
             if actor is not Actor.LINK:
                 recording.start_soon(sources.keep, actor)
-        recording.start_soon(self._follow_exits)
-        if planned_ns is not None:
-            await trio.sleep_until(self.began_at + planned_ns / SECOND_NS)
-            self.stop("duration")
-
-    async def _attach(self, dvt: Child, launched_pid: int | None) -> None:
-        # An app that died as it launched is still recorded: that is a result.
-        try:
-            if pid := (await dvt.ask(control.AttachApp(), AppRunning)).pid or launched_pid:
-                self._emit(events.Attached(pid))
-        except PerfowlError as error:
-            dvt.kill(Failure(error.code, error.sentence))
-            raise
-
-    async def _follow_exits(self) -> None:
-        backoff = Backoff(first_s=1, longest_s=60)
-        while self._options.on_exit is not OnExit.WAIT:
-            await self._app_died.wait()
-            if self._options.on_exit is OnExit.STOP:
+        with trio.move_on_after(start.duration_s or math.inf):
+            if start.launches:
+                await launcher.run_series(start.launches)
+                return self.stop("series-done")
+            if start.on_exit is commands.OnExit.RELAUNCH:
+                await launcher.relaunch_after_each_death()
+            if start.on_exit is commands.OnExit.STOP:
+                await launcher.app_died.wait()
                 await trio.sleep(_AFTER_EXIT_S)
-                self.stop("app-exit")
-                return
-            await backoff.wait()
-            if dvt := self._sources.running(Actor.DVT):
-                died, self._app_died = self._app_died, trio.Event()
-                try:
-                    await dvt.ask(control.LaunchApp(kill_existing=True, unless_running=True), AppRunning)
-                except PerfowlError as error:
-                    self._emit(events.Diagnostic(error.code, error.sentence))
-                    self._app_died = died
+                return self.stop("app-exit")
+            await trio.sleep_forever()
+        return self.stop("duration")
 
     async def _tick(self) -> None:
-        warned = False
+        screenshots_run = Actor.SCREENSHOTS in self._preparation.actors
         while not self._stopped.is_set():
             self._records.send_nowait(Tick(time.monotonic_ns()))
-            space = disk.space(self._options.folder)
-            if (
-                space is not disk.Space.ENOUGH
-                and not warned
-                and Actor.SCREENSHOTS in self._preparation.actors
-            ):
-                warned = True
+            space = disk.space(self.folder)
+            if space is not disk.Space.ENOUGH and screenshots_run and self.recording.is_set():
+                screenshots_run = False
                 failure = Failure("disk-low", "Screenshots ended early, since the disk is nearly full.")
                 self._sources.stop_early(Actor.SCREENSHOTS, time.monotonic_ns())
                 self._records.send_nowait(Limitation(Source.SCREENSHOTS, PreparationState.FAILED, failure))
@@ -237,7 +229,11 @@ class Session:
             await trio.sleep(TICK_S)
 
     async def _send_records(self, address: str) -> None:
-        with dial_one_way(address, Actor.SUPERVISOR, epoch=1) as channel:
+        try:
+            channel = dial_one_way(address, Actor.SUPERVISOR, epoch=1)
+        except PerfowlError as error:
+            raise PoisonedError(error.code, error.sentence) from error
+        with channel:
             await channel.greet()
             async for record in self._unsent:
                 await channel.send(record)
@@ -250,10 +246,13 @@ class Session:
                 self._ticks_since_checkpoint = 0
             case control.Handover(process, known_reports):
                 known = self._sources.handover
-                known_reports = known.known_reports if known_reports is None else known_reports
-                self._sources.handover = control.Handover(process or known.process, known_reports)
+                self._sources.handover = msgspec.structs.replace(
+                    known,
+                    process=process or known.process,
+                    known_reports=known.known_reports if known_reports is None else known_reports,
+                )
                 if process and not process.pid:
-                    self._app_died.set()
+                    self._launcher.app_died.set()
             case events.IncidentSeen():
                 self._emit(news)
                 if news.number > self._investigated and news.incident_kind is not IncidentKind.KILLED:
@@ -276,22 +275,23 @@ class Session:
             self._ticks_since_checkpoint += 1
             if self._ticks_since_checkpoint > STALL_TICKS:
                 raise PoisonedError("stalled", f"Nothing could be written for {STALL_TICKS} s.")
-        await trio.sleep_until(self._drain_deadline + SEAL_S)
+        for _ in range(round((DRAIN_S + SEAL_S) / TICK_S)):
+            await trio.sleep(TICK_S)
         raise PoisonedError("stalled", f"The seal was not written within {SEAL_S} s.")
 
     def _save(self, sealed: control.Sealed) -> Completeness:
         assert self._manifest is not None
-        folder, seal_durable_ms = self._options.folder, self._since_stop_ms()
-        seal = read_seal(folder, sealed.seal_hash)
+        seal_durable_ms = self._since_stop_ms()
+        seal = read_seal(self.folder, sealed.seal_hash)
         if (seal.session_id, seal.final_sequence) != (self.id, sealed.final_sequence):
             raise PoisonedError("seal-refused", "The seal in the folder is not the one that the writer made.")
         self._emit(events.ReportSealed(self.id, seal.final_sequence, sealed.seal_hash))
         times = StopTimes(
             self._stop_requested_at, self._acknowledged_ms, self._sources_released_ms, seal_durable_ms
         )
-        publish_manifest(folder, saved_manifest(self._manifest, seal, sealed.seal_hash, times))
+        publish_manifest(self.folder, saved_manifest(self._manifest, seal, sealed.seal_hash, times))
         self.state.move(SessionState.SAVED)
-        self._emit(events.SessionSaved(self.id, str(folder), seal.data_completeness))
+        self._emit(events.SessionSaved(self.id, str(self.folder), seal.data_completeness))
         return seal.data_completeness
 
     def _fail(self, error: BaseException) -> BaseException:
@@ -304,10 +304,12 @@ class Session:
             )
         if self._manifest and isinstance(error, PerfowlError):
             failure = Failure(error.code, error.sentence)
+            failed = msgspec.structs.replace(
+                self._manifest, state=SessionState.FAILED, failure=failure, control_socket=None
+            )
             # The disk may be what failed. A manifest left at `recording` does not say saved either.
             with contextlib.suppress(OSError):
-                failed = msgspec.structs.replace(self._manifest, state=SessionState.FAILED, failure=failure)
-                publish_manifest(self._options.folder, failed)
+                publish_manifest(self.folder, failed)
         return error
 
     def _since_stop_ms(self) -> float:

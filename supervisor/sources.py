@@ -37,12 +37,19 @@ TAIL_INCOMPLETE = Failure(
 
 class Sources:
     def __init__(
-        self, preparation: Preparation, writer: Child, folder: Path, record: Callable[[Record], None]
+        self,
+        preparation: Preparation,
+        writer: Child,
+        folder: Path,
+        record: Callable[[Record], None],
+        *,
+        launch_series: bool,
     ) -> None:
         self._preparation = preparation
         self._crew = preparation.crew
         self._writer = writer
         self._folder = folder
+        self._launch_series = launch_series
         self._record = record
         self._admitted: dict[Actor, Child] = {}
         self._stopped: set[Actor] = set()
@@ -61,7 +68,7 @@ class Sources:
             address = self._crew.address(child, "out")
             await self._writer.ask(Admit(actor, child.epoch, address), Done)
             try:
-                await child.ask(Start(str(self._folder), address, self.handover), Done)
+                await child.ask(Start(str(self._folder), address, self.handover, self._launch_series), Done)
             except PerfowlError as error:
                 child.kill(Failure(error.code, error.sentence))
 
@@ -81,7 +88,7 @@ class Sources:
                     return
                 self._crew.emit(Diagnostic(child.failure.reason, child.failure.sentence, actor))
             # The kernel trace serves the launch alone, and nothing launches the app a second time for it.
-            if actor is Actor.CORE_PROFILE:
+            if actor is Actor.CORE_PROFILE and not self._launch_series:
                 return
             generation = self._crew.device_generation
             await backoff.wait()

@@ -2,9 +2,11 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
+from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -12,6 +14,7 @@ from pathlib import Path
 import trio
 
 from perfowl.protocol.scratch import make_socket_folder
+from perfowl.protocol.sources import Actor
 
 # System frameworks on macOS do not survive a fork.
 FORKS = sys.platform == "linux"
@@ -22,6 +25,8 @@ class Spawner:
     def __init__(self, folder: Path, environment: Mapping[str, str], *, fork: bool) -> None:
         self.folder = folder
         self._fork = fork
+        # Never reused, so that no two processes share a socket path or an epoch.
+        self.epochs: Counter[Actor] = Counter()
         # Whatever a library leaves in its temporary folder goes with ours. numpy's threads would only idle.
         self._environment = {**os.environ, **environment, "TMPDIR": str(folder), "OPENBLAS_NUM_THREADS": "1"}
         self._template: trio.Process | None = None
@@ -33,6 +38,7 @@ class Spawner:
         async with self._starting:
             if self._line is None or self._template is None or self._template.poll() is not None:
                 self._line = await self._start_template()
+        self.wake()
         ours, theirs = socket.socketpair()
         with theirs:
             try:
@@ -42,6 +48,11 @@ class Spawner:
                 self._line.close()
                 self._line = None
         return trio.SocketStream(trio.socket.from_stdlib_socket(ours))
+
+    def wake(self) -> None:
+        """A template that someone has stopped would leave every new child unborn."""
+        if self._template:
+            self._template.send_signal(signal.SIGCONT)
 
     def last_complaint(self) -> str:
         """What a child said that died before it could open a log."""

@@ -8,6 +8,7 @@ from collections import defaultdict
 from fractions import Fraction
 
 import numpy as np
+import psutil
 
 from perfowl.chaos.recorder import COMMAND, PATIENCE_S, recorder
 from perfowl.chaos.runner import virtual_phone
@@ -15,6 +16,7 @@ from perfowl.chaos.scenario import load_scenario
 from perfowl.protocol.codec import Decoder
 from perfowl.protocol.derived import Derived, FrameSeries, Samples
 from perfowl.protocol.frames import JUDGED_FRAME
+from perfowl.protocol.report import all_statistics
 from perfowl.store.reader import SavedSession
 from perfowl.store.salvage import intact_entries
 from perfowl.verification import verify
@@ -96,6 +98,24 @@ def has(*metric_ids):
     )
 
 
+def survivors(processes):
+    """An orphan stays a zombie where nothing reaps it, but it is dead."""
+    alive = []
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                alive.append(process)
+    return alive
+
+
+def survivors_after_a_while(processes):
+    for _ in range(10 * PATIENCE_S):
+        if not (processes := survivors(processes)):
+            break
+        psutil.wait_procs(processes, timeout=0.1)
+    return processes
+
+
 def finish(running, phone):
     running.process.terminate()
     return Played(running.wait(), running, phone.truth())
@@ -110,7 +130,9 @@ class Played:
         self.of_kind = running.of_kind
         verify(self.folder)
         self.report = json.loads((self.folder / "report-final.json").read_bytes())
-        self.summary = {name: statistic["value"] for name, statistic in self.report["summary"].items()}
+        self.summary = {
+            name: s.value for name, s in all_statistics(SavedSession(self.folder).report()).items()
+        }
         self.ledger = {row["metricID"]: row for row in self.report["coverage"]}
         self.problems = {(problem["source"], problem["reason"]) for problem in self.report["problems"]}
         self.timeline = self.report["timeline"]

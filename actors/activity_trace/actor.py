@@ -5,7 +5,7 @@ import time
 from typing import Any
 
 from perfowl.actors.activity_trace.frames import FrameDecoder, StreamError
-from perfowl.actors.instruments import SERVICES, Instruments, Tap, integer, number, tap_error
+from perfowl.actors.instruments import SERVICES, Tap, integer, number, tap_error
 from perfowl.actors.post import Post
 from perfowl.actors.source import Feed, SourceActor, Stream
 from perfowl.protocol.control import Prepare
@@ -100,10 +100,10 @@ class _Signposts:
 
 class ActivityTrace(SourceActor):
     async def prepare(self, command: Prepare) -> tuple[list[Stream], list[Limitation]]:
-        instruments = await Instruments.through(command.link_path)
+        instruments = await self.instruments(command.link_path)
         tap: Tap = await instruments.open(SERVICES + "activitytracetap")
         numerator, denominator = map(instruments.capability, _TIMEBASE)
-        # Every arm64 iPhone so far has 125/3. Times are read with the stream's own timebase in any case.
+        # Every arm64 iPhone so far has 125/3. The stream's time mapping is checked against the clock's.
         config = CONFIG | {"machTimebaseNumer": numerator or 125, "machTimebaseDenom": denominator or 3}
 
         async def run(feed: Feed) -> None:

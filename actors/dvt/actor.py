@@ -5,8 +5,9 @@ from functools import partial
 
 from perfowl.actors.device_errors import RefusedError
 from perfowl.actors.dvt import gauges, graphics, sysmontap
+from perfowl.actors.dvt.conditions import Conditions, offered_conditions
 from perfowl.actors.dvt.lifecycle import Lifecycle
-from perfowl.actors.instruments import SERVICES, Instruments, Service, Tap
+from perfowl.actors.instruments import SERVICES, Service, Tap
 from perfowl.actors.post import Post
 from perfowl.actors.source import Feed, SourceActor, Stream
 from perfowl.protocol.control import (
@@ -15,10 +16,14 @@ from perfowl.protocol.control import (
     Command,
     FindProcess,
     Handover,
+    KillApp,
     LaunchApp,
+    OfferConditions,
+    Offered,
     Outcome,
     Prepare,
     ReadClock,
+    SetCondition,
 )
 from perfowl.protocol.plan import CapturePlan
 from perfowl.protocol.records import PAGE_SIZE, Failure, Field, Limitation, PreparationState
@@ -33,7 +38,8 @@ _SYSMON_OFFERS = {
 class Dvt(SourceActor):
     async def prepare(self, command: Prepare) -> tuple[list[Stream], list[Limitation]]:
         plan = command.plan
-        self._instruments = instruments = await Instruments.through(command.link_path)
+        self._connection = instruments = await self.instruments(command.link_path)
+        self._conditions = Conditions(instruments, self.outbox)
         device_info, control, notifications = [
             await instruments.open(SERVICES + name)
             for name in ("deviceinfo", "processcontrol", "mobilenotifications")
@@ -47,7 +53,7 @@ class Dvt(SourceActor):
         )
         await lifecycle.clock.read()
 
-        self._streams = [Stream((Source.LIFECYCLE,), lifecycle.run, vital=True)]
+        self._streams = [Stream((Source.LIFECYCLE,), self._run_lifecycle, vital=True)]
         self._limitations: list[Limitation] = []
         await self._add_sysmontap(plan, device_info)
         for source, identifier, run in (
@@ -77,9 +83,22 @@ class Dvt(SourceActor):
                 return AppRunning(await self._lifecycle.running_pid(), fresh=False)
             case LaunchApp():
                 return await self._lifecycle.launch(command)
+            case KillApp():
+                await self._lifecycle.kill()
+                return None
+            case OfferConditions():
+                return Offered(await offered_conditions(await self.instruments(command.link_path)))
+            case SetCondition():
+                await self._conditions.set(command.condition)
+                return None
             case AttachApp():
                 return await self._lifecycle.attach(self.handover.process)
         return await super().handle(command)
+
+    async def _run_lifecycle(self, feed: Feed) -> None:
+        await self._conditions.set(self.handover.condition)
+        await self._lifecycle.run(feed)
+        await self._conditions.set(None)
 
     async def _add_sysmontap(self, plan: CapturePlan, device_info: Service) -> None:
         sources = tuple(source for source in _SYSMON_OFFERS if plan.metrics(source))
@@ -96,8 +115,8 @@ class Dvt(SourceActor):
             s: list(map(str, names)) if isinstance(names, list | set) else [] for s, names in replies.items()
         }
         constants: dict[str, Field] = {
-            PAGE_SIZE: self._instruments.capability("com.apple.instruments.target.user-page-size"),
-            "CPUCount": self._instruments.capability("com.apple.instruments.target.logical-cpus"),
+            PAGE_SIZE: self._connection.capability("com.apple.instruments.target.user-page-size"),
+            "CPUCount": self._connection.capability("com.apple.instruments.target.logical-cpus"),
         }
         tap = sysmontap.Sysmontap(plan, offered, self._lifecycle, constants)
         self._limitations += tap.limitations
@@ -106,17 +125,17 @@ class Dvt(SourceActor):
     async def _add_channel(
         self, sources: tuple[Source, ...], identifier: str, run: Callable[[Tap, Feed], Awaitable[None]]
     ) -> None:
+        instruments, used = self._connection, list[Tap]()
         try:
-            unused: list[Tap] = [await self._instruments.open(identifier)]
+            await instruments.open(identifier)
         except RefusedError as error:
             self._refuse(sources, error)
             return
-        used: list[Tap] = []
 
         async def run_on_fresh_channel(feed: Feed) -> None:
             while used:
-                await self._instruments.close_channel(used.pop())
-            used.append(channel := unused.pop() if unused else await self._instruments.open(identifier))
+                await instruments.close_channel(used.pop())
+            used.append(channel := await instruments.open(identifier))
             try:
                 await run(channel, feed)
             finally:

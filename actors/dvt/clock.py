@@ -19,6 +19,7 @@ class DeviceClock:
         self._reading = anyio.Lock()
         self._baseline: ClockMapping | None = None
         self._rate, self._rate_error = 1.0, math.inf
+        self._disagreements = 0
 
     async def read(self) -> ClockMapping:
         # One at a time, so that mappings are in the order of both clocks.
@@ -56,7 +57,12 @@ class DeviceClock:
         # Each reading lies somewhere within its call.
         error = max(rate * ((baseline.round_trip_ns + round_trip_ns) / 2 / elapsed_ns), rate * _FINEST_ERROR)
         if rate <= 0 or abs(rate - self._rate) > 2 * (error + self._rate_error):
-            # The phone has slept since the baseline, which says nothing about its pace.
-            self._baseline = None
-        elif error <= self._rate_error:
+            # The phone has slept since the baseline, which says nothing about its pace. If the next
+            # measurement disagrees as well, it is the pace that was wrong.
+            self._baseline, self._disagreements = None, self._disagreements + 1
+            if self._disagreements > 1 and rate > 0:
+                self._rate, self._rate_error = rate, error
+            return
+        self._disagreements = 0
+        if error <= self._rate_error:
             self._rate, self._rate_error = rate, error

@@ -14,7 +14,7 @@ import anyio
 import msgspec
 
 from perfowl.actors.archives import ArchiveError, find_process
-from perfowl.actors.device_errors import RefusedError
+from perfowl.actors.device_errors import RefusedError, device_call
 from perfowl.actors.dvt.clock import DeviceClock
 from perfowl.actors.instruments import Instruments, Invocation, Service, integer, number
 from perfowl.actors.outbox import Outbox
@@ -44,6 +44,7 @@ _LAUNCH_ANSWER_S = 30
 # The phone's passing refusal: its screen is locked, or the old process is still exiting.
 _NOT_NOW = 2
 _LAUNCH_TRIES = 4
+_SIGKILL = 9
 _STATES = {
     "Foreground Running": AppState.FOREGROUND,
     "Background Running": AppState.BACKGROUND,
@@ -74,6 +75,8 @@ class Lifecycle:
         self._ended: deque[AppProcess] = deque(maxlen=4)
         self._unclaimed: deque[tuple[int, int, AppState]] = deque(maxlen=32)
         self._numbered = 0
+        # The pid that we last killed.
+        self._doomed: int | None = None
         self._news = 0
         self._wake = anyio.Event()
         self._attached = anyio.Event()
@@ -102,15 +105,38 @@ class Lifecycle:
                 return AppRunning(before, fresh=False)
             self._unclaimed.clear()
             requested_ns = time.monotonic_ns()
-            pid = await self._request_launch(kill_existing)
+            self._doomed = before if kill_existing else None
+            try:
+                pid = await self._request_launch(kill_existing)
+            except PerfowlError:
+                self._doomed = None
+                raise
             fresh = pid != before
             self._outbox.put(AppLaunched(pid, fresh, requested_ns, time.monotonic_ns()))
-            if before and fresh and kill_existing:
-                self._outbox.put(AppExit(None, before, requested_ns, by_recorder=True))
-                self._count(requested_ns, exits=1)
+            if before and fresh and kill_existing and not self._known(before, dead_too=True):
+                self._killed_unfollowed(before, requested_ns)
+            elif self._current and self._current.pid != pid:
+                self._end(self._current)
             if self._current is None or self._current.pid != pid:
                 await self._follow(pid, None)
         return AppRunning(pid, fresh)
+
+    async def kill(self) -> None:
+        async with self._looking:
+            if (pid := await self.running_pid()) is None:
+                return
+            self._doomed, host_ns = pid, time.monotonic_ns()
+            # `killPid:` takes no reply, and can be lost.
+            await self._control.call("sendSignal:toPid:", _SIGKILL, pid)
+            if not self._known(pid, dead_too=True):
+                self._killed_unfollowed(pid, host_ns)
+            with device_call("the kill"):
+                while await self.running_pid() == pid:  # noqa: ASYNC110
+                    await anyio.sleep(_SETTLE_S)
+
+    def _killed_unfollowed(self, pid: int, host_ns: int) -> None:
+        self._outbox.put(AppExit(None, pid, host_ns, by_recorder=True))
+        self._count(host_ns, exits=1)
 
     async def attach(self, earlier: AppProcess | None) -> AppRunning:
         """`earlier` is the last process that a dvt actor before this one followed."""
@@ -246,6 +272,7 @@ class Lifecycle:
         self._numbered += 1
         self._current = process = AppProcess(self._numbered, pid, entry[0] if entry else None)
         self._checked = entry is not None
+        self._doomed = None if self._doomed == pid else self._doomed
         self._outbox.put(AppFollowed(process.number, pid))
         self._on_change(process)
         unclaimed, self._unclaimed = self._unclaimed, deque(maxlen=self._unclaimed.maxlen)
@@ -269,7 +296,9 @@ class Lifecycle:
             self._current, self._checked = None, False
             self._count(host_ns, exits=1)
             self._on_change(AppProcess(process.number, 0, None))
-        self._outbox.put(AppExit(process.number, process.pid, host_ns, **cause))
+        self._outbox.put(
+            AppExit(process.number, process.pid, host_ns, by_recorder=process.pid == self._doomed, **cause)
+        )
 
     def _count(self, host_ns: int, *, exits: int = 0, memory_warnings: int = 0) -> None:
         counts = Reading(Source.LIFECYCLE, host_ns, {"exits": exits, "memoryWarnings": memory_warnings})

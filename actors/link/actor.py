@@ -11,7 +11,8 @@ from pymobiledevice3.services.diagnostics import DiagnosticsService
 from perfowl.actors.device_errors import device_call
 from perfowl.actors.link import battery
 from perfowl.actors.link.crash_reports import CrashReports
-from perfowl.actors.link.phone import find_app, open_instruments, reach
+from perfowl.actors.link.phone import find_app, installed_apps, open_instruments, reach
+from perfowl.actors.link.survey import survey
 from perfowl.actors.logs import log
 from perfowl.actors.post import Post
 from perfowl.actors.source import SourceActor, Stream
@@ -22,9 +23,13 @@ from perfowl.protocol.control import (
     Connect,
     Connected,
     FindApp,
+    Installed,
     Investigate,
+    ListInstalled,
     Outcome,
     Prepare,
+    Survey,
+    Surveyed,
 )
 from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.records import Limitation
@@ -63,6 +68,10 @@ class Link(SourceActor):
                 self._unused.append(await self._open())
                 self._server = await asyncio.start_unix_server(self._accept, command.socket_path)
                 return Connected(self._phone.device)
+            case Survey():
+                return Surveyed(await survey())
+            case ListInstalled():
+                return Installed(await installed_apps(self._phone.services))
             case FindApp():
                 return AppFound(await find_app(self._phone.services, command.bundle_id))
             case CheckLink():
@@ -79,6 +88,7 @@ class Link(SourceActor):
 
     async def prepare(self, command: Prepare) -> tuple[list[Stream], list[Limitation]]:
         plan, services, streams = command.plan, self._phone.services, []
+        self._reports = None
         if fields := plan.fields(Source.BATTERY):
             streams.append(Stream((Source.BATTERY,), partial(battery.run, fields, services)))
         if plan.metrics(Source.CRASH_REPORTS):

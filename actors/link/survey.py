@@ -5,25 +5,13 @@ import contextlib
 import anyio
 
 from perfowl.actors.link import phone
-from perfowl.protocol.device import App, Device, Origin
+from perfowl.protocol.device import App, AttachedDevice, Device
 from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.records import Failure
-from perfowl.protocol.values import Value
 
 
-class Attached(Value, frozen=True):
-    """A phone that did not answer has only its id and its problem."""
-
-    udid: str
-    name: str | None
-    model: str | None
-    ios: str | None
-    origin: Origin | None
-    problem: Failure | None
-
-
-async def survey() -> list[Attached]:
-    found: dict[str, Attached] = {}
+async def survey() -> list[AttachedDevice]:
+    found: dict[str, AttachedDevice] = {}
 
     async def look(udid: str) -> None:
         device: Device | None = None
@@ -37,9 +25,9 @@ async def survey() -> list[Attached]:
             except PerfowlError as error:
                 problem = Failure(error.code, error.sentence)
         if device:
-            found[udid] = Attached(udid, device.name, device.model, device.ios, device.origin, problem)
+            found[udid] = AttachedDevice(udid, device.name, device.model, device.ios, device.origin, problem)
         else:
-            found[udid] = Attached(udid, None, None, None, None, problem)
+            found[udid] = AttachedDevice(udid, None, None, None, None, problem)
 
     udids = await phone.attached_udids()
     async with anyio.create_task_group() as tasks:

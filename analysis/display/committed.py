@@ -15,6 +15,7 @@ from perfowl.analysis.display.seconds import FPS, Trailing
 from perfowl.analysis.readings import Provenance, Sample
 from perfowl.analysis.statistics.janks import JankJudge
 from perfowl.analysis.statistics.moments import Tally
+from perfowl.analysis.summary import Summary
 from perfowl.protocol.derived import FrameSeries
 from perfowl.protocol.frames import FRAME_QUALITIES, JUDGED_FRAME
 from perfowl.protocol.plan import CapturePlan
@@ -53,6 +54,12 @@ class Display:
         # The FPS series as the graphics service would give it.
         self.capped_fps = Tally()
 
+    @property
+    def settled(self) -> int:
+        """Every figure about the time before this has been committed."""
+        window = self._window
+        return window.start + self._clock.ticks(window.seconds) if window else self.cursor
+
     def first_fps(self, after: int, until: int) -> int | None:
         """The FPS of the first committed second that ends between two times."""
         first = bisect_right(self._seconds, after, key=lambda second: second[0])
@@ -65,7 +72,8 @@ class Display:
             self.cursor = max(self.cursor, run.start)
             while self.cursor < min(horizon, run.complete):
                 span, span_end = self._context.span_at(self.cursor)
-                self._pass(run, span, min(horizon, run.complete, span_end))
+                edge = self._books.scenes.next_edge(self.cursor)
+                self._pass(run, span, min(horizon, run.complete, span_end, edge))
             if not run.ended or run.complete >= horizon:
                 return
             self._close_window()
@@ -92,16 +100,20 @@ class Display:
         if self._window is None and span.state is AppState.FOREGROUND:
             self._window = _Window(self.cursor, span, self._clock, self._provenance._replace(epoch=run.epoch))
             windows.extend(self.cursor, run.epoch)
+        # No scene begins or ends within a pass.
+        summaries = self._books.summaries(self.cursor, until) if self._requested else []
         for settled, self._provenance in run.take(until):
-            self._commit_frames(settled.copy())
+            self._commit_frames(settled.copy(), summaries)
         if window := self._window:
             windows.extend(until, run.epoch)
-            if self._requested:
-                self._books.summary.frames.add_covered(until - self.cursor)
+            for summary in summaries:
+                summary.frames.add_covered(until - self.cursor)
+            for scene in self._books.scenes.active:
+                scene.cover(Source.DISPLAY, self.cursor, until)
             self._commit_seconds(window, until)
         self.cursor = until
 
-    def _commit_frames(self, rows: Rows) -> None:
+    def _commit_frames(self, rows: Rows, summaries: list[Summary]) -> None:
         books, track = self._books, self._books.ledger.tracks[FRAME_TIME]
         chains = []
         self.links.update(dict(enumerate(np.bincount(rows["link"]).tolist())))
@@ -109,14 +121,15 @@ class Display:
             chains = judge(rows, window.janks, first_in_window=not window.has_frames)
             window.has_frames, window.provenance = True, self._provenance
             window.trailing.add(rows)
-            if self._requested:
-                books.summary.frames.add_refresh(rows["refresh_ticks"][rows["link"] != Link.REVERSED])
+            for summary in summaries:
+                summary.frames.add_refresh(rows["refresh_ticks"][rows["link"] != Link.REVERSED])
         else:
             rows["quality"], rows["interval_ticks"] = NOT_FOREGROUND, 0
         if FRAME_TIME not in self._requested:
             return
         for chain in chains:
-            books.summary.add_intervals(chain)
+            for summary in summaries:
+                summary.add_intervals(chain)
             track.count(len(chain), self._provenance)
         for code, count in enumerate(np.bincount(rows["quality"]).tolist()):
             if code and count:
@@ -127,36 +140,44 @@ class Display:
         books.emit(FrameSeries(self._clock.seconds(int(rows["position"][0])), packed.tobytes()))
 
     def _commit_seconds(self, window: _Window, until: int) -> None:
-        continues, counts = window.seconds > 0, []
         begin = window.start + self._clock.ticks(window.seconds)
         while (end := window.start + self._clock.ticks(window.seconds + 1)) <= until:
             values, reasons = window.trailing.second(begin, end)
             fps = values[FPS]
             assert isinstance(fps, int)
-            counts.append(fps)
+            if FPS in self._requested:
+                for summary in self._books.summaries(begin, end):
+                    summary.add_second(begin, end, fps, first_in_window=not window.seconds)
             self.capped_fps.add(min(fps, _GRAPHICS_FPS_CAP))
             self._seconds.append((end, fps))
-            self._commit_values(window, end, values, reasons)
+            self._commit_values(window, begin, end, values, reasons)
             window.seconds, begin = window.seconds + 1, end
-        if counts:
-            window.trailing.forget_before(begin)
-            if FPS in self._requested:
-                self._books.summary.frames.add_seconds(np.array(counts, np.int64), continues)
+        window.trailing.forget_before(begin)
         if len(self._seconds) > 2 * _KEPT_SECONDS:
             del self._seconds[:_KEPT_SECONDS]
 
     def _commit_values(
-        self, window: _Window, time: int, values: dict[str, MetricValue], reasons: dict[str, str]
+        self, window: _Window, begin: int, end: int, values: dict[str, MetricValue], reasons: dict[str, str]
     ) -> None:
         wanted = {metric_id: values[metric_id] for metric_id in self._requested if metric_id in values}
         why = {metric_id: reasons[metric_id] for metric_id in wanted if metric_id in reasons}
-        self._books.commit(Source.DISPLAY, time, Sample(wanted, why, window.provenance))
+        books = self._books
+        books.commit(Source.DISPLAY, end, Sample(wanted, why, window.provenance), books.summaries(begin, end))
+        # A scene that holds only a part of this second has no FPS for it, but has its own janks and stalls.
+        for scene in books.scenes.active:
+            first, last = max(begin, scene.start), min(end, scene.end)
+            if first < last and (first, last) != (begin, end):
+                for metric_id, count in window.trailing.counts(first, last).items():
+                    for tab in scene.tabs if metric_id in wanted else ():
+                        tab.summary.add(metric_id, last, count)
 
     def _close_window(self) -> None:
         if window := self._window:
             begin = window.start + self._clock.ticks(window.seconds)
             # The last, partial second has no FPS, but what happened in it still counts.
             if begin < self.cursor:
-                self._commit_values(window, self.cursor, window.trailing.counts(begin, self.cursor), {})
+                self._commit_values(
+                    window, begin, self.cursor, dict(window.trailing.counts(begin, self.cursor)), {}
+                )
             self._books.ledger.display_windows.close()
         self._window = None

@@ -34,7 +34,7 @@ class Trailing:
         """No second that ends before this will be asked for."""
         self._rows = self._rows[self._index(time - self._pacing_ticks) :]
 
-    def counts(self, begin: int, end: int) -> dict[str, MetricValue]:
+    def counts(self, begin: int, end: int) -> dict[str, int]:
         rows = self._rows[self._index(begin) : self._index(end)]
         levels = rows["jank"].tolist()
         return {
@@ -48,7 +48,7 @@ class Trailing:
         """The values of the half-open second from `begin` to `end`, and the reason for each null."""
         last = self._index(end)
         rows = self._rows[self._index(begin) : last]
-        values = {FPS: len(rows)} | self.counts(begin, end)
+        values: dict[str, MetricValue] = {FPS: len(rows), **self.counts(begin, end)}
         reasons: dict[str, str] = {}
 
         janky = (

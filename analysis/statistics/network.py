@@ -28,9 +28,6 @@ class _ScopeJoin:
         self.pairs = Moments()
         self.directions: set[Direction] = set()
         self.late_count = 0
-        self.restart_clock()
-
-    def restart_clock(self) -> None:
         self._rates: dict[int, dict[Direction, float]] = {}
         self._times: list[int] = []  # A heap of the keys of `_rates`.
         self._forgotten_ticks: int | None = None
@@ -63,11 +60,6 @@ class NetworkJoin:
             raise ValueError(f"there is no network series {scope!r} {direction!r}")
         require_finite(bytes_per_s)
         self._scopes[scope].add(direction, time_ticks, bytes_per_s)
-
-    def restart_clock(self) -> None:
-        """Keep the pairs but forget their times, when ticks start again from zero after a reboot."""
-        for join in self._scopes.values():
-            join.restart_clock()
 
     def summary(self) -> NetworkSummary:
         """Process scope if both its series have a value, even with no timestamp shared; else device scope."""

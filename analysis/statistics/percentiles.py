@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from fractions import Fraction
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
@@ -10,16 +10,17 @@ import numpy as np
 from perfowl.analysis.statistics.integers import Integers, require_integers
 from perfowl.analysis.statistics.ticks import ms_per_tick
 
+Number = TypeVar("Number", int, float)
 # Gives the value at a rank in rising order, counted from 0.
-Select: TypeAlias = Callable[[int], int]
+Select: TypeAlias = Callable[[int], Number]
 
 
-def nearest_rank(select: Select, count: int, percent: int) -> int:
+def nearest_rank(select: Select[Number], count: int, percent: int) -> Number:
     """The ceil(percent * count / 100)-th smallest value."""
     return select((percent * count - 1) // 100)
 
 
-def middle_two(select: Select, count: int) -> tuple[int, int]:
+def middle_two(select: Select[Number], count: int) -> tuple[Number, Number]:
     """The values whose mean is the median: the same one twice if the count is odd."""
     lower = select((count - 1) // 2)
     return lower, lower if count % 2 else select(count // 2)

@@ -87,13 +87,15 @@ class Phone:
             self._plug.tell(plugged)
 
     def installed_apps(self) -> list[dict[str, Any]]:
+        updated = ".1" if self.conditions.get(FaultKind.APP_UPDATE) else ""
         return [
             {
                 "CFBundleIdentifier": app.bundle_id,
                 "CFBundleExecutable": app.executable,
                 "CFBundleDisplayName": app.name,
                 "CFBundleName": app.name,
-                "CFBundleShortVersionString": app.version,
+                "CFBundleShortVersionString": app.version
+                + (updated if app is self.processes.subject else ""),
                 "CFBundleVersion": "1",
                 "Path": app.folder,
                 "ApplicationType": "System" if app.system else "User",

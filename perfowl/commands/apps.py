@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from perfowl.commands import options
+from perfowl.protocol.device import parse_tunneld
 
 
 def apps(
@@ -19,7 +20,7 @@ def apps(
     from perfowl.commands.asking import ask_phones
     from perfowl.terminal.output import print_json, print_table
 
-    address = options.parse_tunneld(tunneld)
+    address = parse_tunneld(tunneld) if tunneld else None
     with options.maybe_virtual(virtual) as phone:
         from perfowl.actors.link.survey import list_apps
 

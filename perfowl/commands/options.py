@@ -7,13 +7,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from perfowl.protocol.errors import InputError
-
 if TYPE_CHECKING:
     from perfowl.chaos.runner import VirtualPhone
 
-MOST_LABELS = 100
-LONGEST_TEXT = 4096
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
 Udid = Annotated[str | None, typer.Option(metavar="ID", help="The phone, if several are attached.")]
@@ -27,38 +23,22 @@ Virtual = Annotated[
     str | None,
     typer.Option(metavar="SCENARIO", help="Use a virtual iPhone: a scenario file, or `default` or `demo`."),
 ]
+BundleID = Annotated[
+    str | None, typer.Argument(metavar="BUNDLE_ID", help="The app. A virtual iPhone has its own.")
+]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="DIR", help="The session folder, new or empty. Else in perfowl-sessions/."),
+]
+Labels = Annotated[
+    list[str] | None, typer.Option("--label", metavar="KEY=VALUE", help="Kept in the report. Repeatable.")
+]
+Condition = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Such as SlowNetwork3GGood; `perfowl conditions` lists them."),
+]
+JsonEvents = Annotated[bool, typer.Option("--json", help="Print one JSON event a line.")]
 SessionFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A session folder.", show_default=False)]
-
-
-def storable(text: str, what: str) -> str:
-    """Arguments can hold bytes that are no text, which JSON and CBOR cannot carry."""
-    if len(text) > LONGEST_TEXT or any("\ud800" <= character <= "\udfff" for character in text):
-        raise InputError("bad-text", f"{what} must be UTF-8 text of at most {LONGEST_TEXT} characters.")
-    return text
-
-
-def parse_labels(pairs: list[str]) -> dict[str, str]:
-    labels: dict[str, str] = {}
-    for pair in pairs:
-        key, equals, value = storable(pair, "A label").partition("=")
-        if not key.strip() or not equals:
-            raise InputError("bad-label", f"The label {pair!r} is not KEY=VALUE; write it like build=1234.")
-        if labels.setdefault(key.strip(), value) != value:
-            raise InputError("bad-label", f"The label {key!r} has two values; give it once.")
-    if len(labels) > MOST_LABELS:
-        raise InputError("bad-label", f"There are {len(labels)} labels; give at most {MOST_LABELS}.")
-    return labels
-
-
-def parse_tunneld(address: str | None) -> tuple[str, int] | None:
-    if address is None:
-        return None
-    host, _, port = storable(address, "--tunneld").rpartition(":")
-    if not host or "/" in host or not port.isdecimal() or len(port) > 5 or not 0 < int(port) < 65536:
-        raise InputError(
-            "bad-address", f"{address!r} is not HOST:PORT; a tunneld is usually at 127.0.0.1:49151."
-        )
-    return host, int(port)
 
 
 @contextlib.contextmanager

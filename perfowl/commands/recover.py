@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from perfowl.commands import options
+from perfowl.protocol.commands import Start, checked
 
 
 def recover(
@@ -18,7 +19,7 @@ def recover(
     from perfowl.terminal.output import print_json, progress_bar
     from perfowl.terminal.text import clock, printable
 
-    options.storable(str(out), "The new folder's path")
+    checked(Start(out=str(out)))
     with progress_bar("Recovering") as progress:
         result = recovery.recover(folder, out, progress)
     if json:

@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 from perfowl.protocol.errors import InputError, PerfowlError
+from perfowl.protocol.report import Completeness
 
 
 class Status(IntEnum):
@@ -14,3 +15,7 @@ class Status(IntEnum):
 
 def status_of(error: PerfowlError) -> Status:
     return Status.WRONG_INPUT if isinstance(error, InputError) else Status.FAILED
+
+
+def status_of_saved(completeness: Completeness) -> Status:
+    return Status.OK if completeness is Completeness.COMPLETE else Status.PARTIAL

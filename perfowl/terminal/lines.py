@@ -73,14 +73,14 @@ def sentence(event: events.Event) -> str | None:
             text = f"Launched the app, pid {event.pid}."
         case events.Recording(planned_s=planned_s):
             text = f"Recording for {clock(planned_s)}." if planned_s else "Recording until Ctrl-C or SIGTERM."
-        case events.ActorStarted() if event.epoch > 1:
-            text = f"Restarted {event.name}."
         case events.IncidentSeen():
             text = f"Incident {event.number} at {clock(event.time_s)}: {event.incident_kind}, {event.reason}."
         case events.Diagnostic():
             text = event.message
-        case events.Error() if event.continues:
-            text = event.message
+        case events.Error() if event.folder:
+            text = f"Not saved: {event.folder}"
+        case events.LaunchFinished():
+            text = f"Launch {event.number} of {event.total}{f': {event.failure.sentence}' if event.failure else '.'}"
         case events.Stopping():
             text = f"Stopping ({event.cause})."
         case events.SessionSaved():

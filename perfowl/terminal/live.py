@@ -12,7 +12,7 @@ from rich.text import Text
 from perfowl.protocol import events
 from perfowl.protocol.report import Snapshot
 from perfowl.terminal.lines import GAUGES
-from perfowl.terminal.text import clock, quantity, sparkline
+from perfowl.terminal.text import clock, printable, quantity, sparkline
 
 _POINT_S = 0.5
 _POINTS = 200
@@ -87,6 +87,8 @@ def _footer(snapshot: Snapshot) -> Text:
         parts.append(f"Launch {quantity(launch.value, 'ms')}")
     if "ios.frame.jank" in snapshot.metrics:
         parts.append(f"Janks {snapshot.jank_count}")
+    if snapshot.scenes:
+        parts.append(f"Scene {printable(snapshot.scenes[-1])}")
     if snapshot.screenshot_count:
         parts.append(f"Screenshots {snapshot.screenshot_count}")
     footer = Text("   ".join(parts), "dim")

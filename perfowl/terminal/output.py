@@ -7,9 +7,11 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from rich.console import Console
 from rich.progress import Progress
 from rich.table import Table
+from rich.text import Text
 
+from perfowl.protocol.report import Statistic
 from perfowl.store.files import pretty_json
-from perfowl.terminal.text import printable
+from perfowl.terminal.text import printable, quantity
 
 
 def open_console(*, stderr: bool = False) -> Console:
@@ -45,3 +47,13 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def new_grid() -> Table:
+    return Table.grid(padding=(0, 2))
+
+
+def statistic_text(statistic: Statistic) -> Text:
+    if statistic.value is None:
+        return Text(statistic.reason or "", "dim")
+    return Text(quantity(statistic.value, statistic.unit), "bold")

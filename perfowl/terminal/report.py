@@ -5,14 +5,22 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
 
+from perfowl.analysis.leaks.trend import TOO_SHORT
 from perfowl.protocol.device import Origin
-from perfowl.protocol.report import CheckStatus, Completeness, Launch, Report, Statistic
+from perfowl.protocol.report import (
+    CheckStatus,
+    Completeness,
+    Report,
+    all_statistics,
+)
+from perfowl.protocol.verdicts import Growth, LeakVerdict
 from perfowl.terminal.lines import subject
-from perfowl.terminal.output import open_console
-from perfowl.terminal.text import clock, figure, printable, quantity, size
+from perfowl.terminal.output import new_grid, open_console, statistic_text
+from perfowl.terminal.report_launch import launch_section, series_section
+from perfowl.terminal.report_scenes import scenes_section, timeline_section
+from perfowl.terminal.text import clock, figure, printable, size
 
 _HEADLINES = {
     "Frame rate": {
@@ -43,7 +51,6 @@ _HEADLINES = {
         "max temp": "ios.battery.temperature.max",
     },
 }
-_WATERFALL_WIDTH = 32
 _SHOWN_INCIDENTS = 10
 
 
@@ -53,9 +60,14 @@ def print_report(report: Report, *, everything: bool = False) -> None:
         console.print(line, soft_wrap=True)
     sections = {
         "Problems": _problems(report),
-        f"Incidents ({report.incident_count})": _incidents(report, everything),
+        "Incidents": _incidents(report, everything),
         "Summary": _headlines(report),
-        f"Launch ({report.launch.mode})": _launch(report.launch),
+        "Leaks": _leaks(report),
+        f"Launch ({report.launch.mode})": series_section(report)
+        if report.series
+        else launch_section(report.launch),
+        f"Scenes ({report.scene_count})": scenes_section(report, everything),
+        "Timeline": timeline_section(report, everything),
         "Coverage": _coverage(report),
         "Self-check": _self_check(report, everything),
         "Every statistic": _statistics(report) if everything else None,
@@ -64,10 +76,6 @@ def print_report(report: Report, *, everything: bool = False) -> None:
         if body is not None:
             console.print(Text(f"\n{title}", "bold"))
             console.print(Padding(body, (0, 0, 0, 2), expand=False))
-
-
-def _grid() -> Table:
-    return Table.grid(padding=(0, 2))
 
 
 def _header(report: Report) -> Iterator[Text]:
@@ -98,8 +106,10 @@ def _problems(report: Report) -> RenderableType | None:
 
 
 def _incidents(report: Report, everything: bool) -> RenderableType | None:
-    grid = _grid()
-    shown = report.incidents if everything else report.incidents[:_SHOWN_INCIDENTS]
+    grid = new_grid()
+    # A launch series kills the app before every launch.
+    told = [incident for incident in report.incidents if not (report.series and incident.kind == "killed")]
+    shown = told if everything else told[:_SHOWN_INCIDENTS]
     for incident in shown:
         facts = [printable(incident.reason), f"pid {incident.pid}" if incident.pid else None]
         if incident.last_footprint_bytes:
@@ -108,26 +118,23 @@ def _incidents(report: Report, everything: bool) -> RenderableType | None:
             facts.append(f"report {stored.name} in {stored.pack}")
         kind = Text(incident.kind, "dim" if incident.kind == "killed" else "bold red")
         grid.add_row(clock(incident.time_s), kind, ", ".join(fact for fact in facts if fact))
-    if more := report.incident_count - len(shown):
+    if more := report.incident_count - len(report.incidents) + len(told) - len(shown):
         grid.add_row("", "", Text(f"and {more} more", "dim"))
     return grid if shown else None
 
 
-def _value(statistic: Statistic) -> Text:
-    if statistic.value is None:
-        return Text(statistic.reason or "", "dim")
-    return Text(quantity(statistic.value, statistic.unit), "bold")
-
-
 def _headlines(report: Report) -> RenderableType | None:
-    grid = _grid()
+    grid, every = new_grid(), all_statistics(report)
     for title, names in _HEADLINES.items():
-        statistics = {label: report.summary[name] for label, name in names.items()}
-        if all(statistic.reason == "not-requested" for statistic in statistics.values()):
+        statistics = {label: every[name] for label, name in names.items()}
+        statistics = {label: each for label, each in statistics.items() if each.reason != "not-requested"}
+        if not statistics:
             continue
         if title == "Network" and report.network_scope:
             statistics = {"app" if report.network_scope == "process" else "phone": statistics["mean"]}
-        cells = [Text.assemble(f"{label} ", _value(statistic)) for label, statistic in statistics.items()]
+        cells = [
+            Text.assemble(f"{label} ", statistic_text(statistic)) for label, statistic in statistics.items()
+        ]
         reasons = {statistic.reason for statistic in statistics.values()}
         grid.add_row(
             title,
@@ -136,33 +143,39 @@ def _headlines(report: Report) -> RenderableType | None:
     return grid if grid.rows else None
 
 
-def _launch(launch: Launch) -> RenderableType | None:
-    phases = [*launch.phases, launch.total]
-    spans = [span for phase in phases for span in phase.spans_s]
-    if not spans:
-        return (
-            None
-            if launch.total.reason == "not-requested"
-            else Text(f"No phases: {launch.total.reason}", "dim")
+def _growth(growth: Growth) -> Text:
+    style = {LeakVerdict.LEAK: "bold red", LeakVerdict.STABLE: "green"}.get(growth.verdict, "")
+    text = Text(growth.verdict.value, style)
+    if growth.per_hour is not None and growth.low is not None and growth.high is not None:
+        text.append(
+            f"  {growth.per_hour:+,.1f} {growth.unit} ({growth.low:+,.1f} to {growth.high:+,.1f})",
+            "default not bold",
         )
-    begin, end = min(span[0] for span in spans), max(span[1] for span in spans)
-    scale = _WATERFALL_WIDTH / ((end - begin) or 1)
-    grid = _grid()
-    grid.add_column()
-    grid.add_column(justify="right")
-    for phase in phases:
-        cells = [" "] * _WATERFALL_WIDTH
-        for span_begin, span_end in phase.spans_s:
-            first = min(int((span_begin - begin) * scale), _WATERFALL_WIDTH - 1)
-            if (width := round((span_end - span_begin) * scale)) > 0:
-                cells[first : first + width] = "█" * width
-            elif cells[first] == " ":
-                cells[first] = "▏"
-        length = "-" if phase.duration_ms is None else f"{phase.duration_ms:,.2f} ms"
-        picture = Text(phase.reason, "dim") if phase.reason else Text("".join(cells).rstrip(), "cyan")
-        grid.add_row(
-            phase.name.replace("_", " "), length, picture, style="bold" if phase is launch.total else None
-        )
+    return text.append(f"  {growth.reason}", "dim") if growth.reason else text
+
+
+def _leaks(report: Report) -> RenderableType | None:
+    grid, leaks = new_grid(), report.leaks
+    growths = {"Footprint": leaks.footprint, "Threads": leaks.threads, "Mach ports": leaks.mach_ports}
+    if all(growth.reason == "not-requested" for growth in growths.values()):
+        return None
+    if all(
+        growth.verdict is LeakVerdict.INCONCLUSIVE and growth.reason == TOO_SHORT
+        for growth in growths.values()
+    ):
+        grid.add_row("Session", Text.assemble("inconclusive  ", ("too short to judge", "dim")))
+    else:
+        for label, growth in growths.items():
+            grid.add_row(label, _growth(growth))
+    for scene in report.pooled_scenes:
+        across = {
+            "footprint": scene.leaks.footprint,
+            "threads": scene.leaks.threads,
+            "ports": scene.leaks.mach_ports,
+        }
+        for label, growth in across.items():
+            if growth.verdict is LeakVerdict.LEAK:
+                grid.add_row(f"{printable(scene.name)} ({label}, across repeats)", _growth(growth))
     return grid
 
 
@@ -188,7 +201,7 @@ def _self_check(report: Report, everything: bool) -> RenderableType:
     counts = [
         f"{statuses.count(status)} {status.replace('-', ' ')}" for status in CheckStatus if status in statuses
     ]
-    grid, checks = _grid(), _grid()
+    grid, checks = new_grid(), new_grid()
     grid.add_row(", ".join(counts) + ".")
     for check in report.self_check:
         failed = check.status is CheckStatus.FAILED
@@ -204,13 +217,16 @@ def _self_check(report: Report, everything: bool) -> RenderableType:
 
 
 def _statistics(report: Report) -> RenderableType:
-    grid = _grid()
+    grid = new_grid()
     grid.add_column()
     for _ in range(3):
         grid.add_column(justify="right")
     grid.add_row("", "value", "samples", "covered", style="dim")
-    for name, statistic in report.summary.items():
+    for name, statistic in all_statistics(report).items():
         grid.add_row(
-            name, _value(statistic), f"{statistic.sample_count:,}", f"{statistic.covered_seconds:,.1f} s"
+            name,
+            statistic_text(statistic),
+            f"{statistic.sample_count:,}",
+            f"{statistic.covered_seconds:,.1f} s",
         )
     return grid

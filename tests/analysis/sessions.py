@@ -17,7 +17,7 @@ from perfowl.protocol.derived import FrameSeries, Samples, WindowClosed
 from perfowl.protocol.device import App, Device, Origin, Route
 from perfowl.protocol.frames import FRAME, FRAME_QUALITIES, JUDGED_FRAME
 from perfowl.protocol.plan import make_plan
-from perfowl.protocol.report import Report
+from perfowl.protocol.report import Report, all_statistics
 from perfowl.protocol.sources import Actor, Source
 
 HOST_ORIGIN_NS = 7_000_000_000_000
@@ -33,7 +33,7 @@ class Result(NamedTuple):
     snapshots: list
 
     def value(self, statistic):
-        return self.report.summary[statistic].value
+        return all_statistics(self.report)[statistic].value
 
     def row(self, metric_id):
         return next(row for row in self.report.coverage if row.metric_id == metric_id)
@@ -232,5 +232,5 @@ def analyse(entries, *, look=None):
             if look and look(entry):
                 snapshots.append(analysis.snapshot(len(snapshots) + 1))
                 if len(snapshots) % 16 == 1:
-                    analysis.summary()
+                    analysis.figures()
         return Result(analysis.finish(), derived, announced, snapshots)

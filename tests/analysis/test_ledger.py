@@ -174,9 +174,13 @@ def test_published_battery_graphics_and_energy_readings(published):
 
 
 def test_published_network_polls(published):
-    rates = last_values(
-        Source.PROCESS_NETWORK, *(poll["403"] for poll in published["network_gauge_two_polls"])
-    )
+    """They are 15 s apart, which a phone at twice the host's pace covers without a gap."""
+    log, polls = Log(speed=2).begin(), [poll["403"] for poll in published["network_gauge_two_polls"]]
+    log.read(Source.PROCESS_NETWORK, log.at(0.5), polls[0], 1)
+    log.watch(1, 15)
+    log.read(Source.PROCESS_NETWORK, log.at(15.6), polls[1], 1)
+    result = analyse(log.finish(16).entries())
+    rates = {m.id: result.series(m.id)[-1] for m in METRICS if m.source is Source.PROCESS_NETWORK}
     assert list(rates.values()) == pytest.approx([rise / 15.1548543 for rise in (12204, 936489, 210, 1450)])
 
 

@@ -16,10 +16,10 @@ import pytest
 import trio
 
 from perfowl.chaos.recorder import COMMAND, PATIENCE_S
-from perfowl.protocol.plan import make_plan
+from perfowl.protocol.commands import Prepare, SelectDevice, Start
 from perfowl.protocol.registry import METRICS
-from perfowl.run import Request, Run
-from perfowl.supervisor.options import SessionOptions
+from perfowl.run import Run
+from perfowl.supervisor.controller import Setting
 from perfowl.verification import verify
 from tests.recording import perfowl, phone_playing
 
@@ -112,9 +112,13 @@ def test_a_terminal_gets_progress_and_sparklines_and_ctrl_c_saves(tmp_path):
 
 def test_actors_can_be_spawned_instead_of_forked_as_on_macos(tmp_path):
     with phone_playing(tmp_path, 'ios = "16.7"') as phone:
-        options = SessionOptions(tmp_path / "s", planned_ns=10**9)
-        request = Request(phone.bundle_id, make_plan(), options, environment=phone.environment, fork=False)
-        assert trio.run(Run(request, lambda event: None).run) == "complete"
+        setting, start = (
+            Setting(phone.environment, phone.bundle_id, fork=False),
+            Start(out=str(tmp_path / "s"), duration_s=1),
+        )
+        assert (
+            trio.run(Run(setting, SelectDevice(), Prepare(), start, lambda event: None).run)[1] == "complete"
+        )
     assert verify(tmp_path / "s").integrity_mode == "full-replay-verified"
 
 

@@ -44,7 +44,7 @@ def reseal(folder):
         content = (folder / file["path"]).read_bytes()
         return file | {"length": len(content), "sha256": hashlib.sha256(content).hexdigest()}
 
-    for index in folder.glob("*/index.jsonl"):
+    for index in folder.rglob("index.jsonl"):
         index.write_text(
             "".join(json.dumps(refresh(json.loads(line))) + "\n" for line in index.read_text().splitlines())
         )
@@ -58,7 +58,7 @@ def reseal(folder):
 
 def test_verify_catches_one_changed_byte_in_any_sealed_file(copy):
     dice, files = random.Random(1), sealed_files(copy)
-    assert len(files) == 12
+    assert len(files) == 13
     for path in files:
         original = path.read_bytes()
         for at in [0, len(original) - 1, *dice.choices(range(len(original)), k=20)]:

@@ -22,6 +22,8 @@ from tests.recording import (
     play,
     recording,
     run_for,
+    survivors,
+    survivors_after_a_while,
     wait_for_snapshot,
 )
 from tests.truth import assert_frames_as_played, foreground_spans
@@ -29,12 +31,6 @@ from tests.truth import assert_frames_as_played, foreground_spans
 
 def family(running):
     return psutil.Process(running.process.pid).children(recursive=True)
-
-
-def survivors(processes, within_s=0.0):
-    """An orphan stays a zombie where nothing reaps it, but it is dead."""
-    _, alive = psutil.wait_procs(processes, timeout=within_s)
-    return [process for process in alive if process.is_running() and process.status() != psutil.STATUS_ZOMBIE]
 
 
 @pytest.mark.parametrize(
@@ -156,10 +152,7 @@ def test_no_child_outlives_a_killed_supervisor_even_if_it_is_stopped(tmp_path):
         os.kill(running.pid("dvt"), signal.SIGSTOP)
         running.process.kill()
         running.wait()
-        for _ in range(PATIENCE_S * 10):
-            if not survivors(children, 0.1):
-                break
-        assert (len(children) >= 7, survivors(children), sockets.exists()) == (True, [], False)
+        assert (len(children) >= 7, survivors_after_a_while(children), sockets.exists()) == (True, [], False)
     assert json.loads((running.folder / "manifest.json").read_bytes())["state"] == "recording"
 
 

@@ -39,16 +39,6 @@ def test_a_value_older_than_the_open_timestamps_is_counted_as_late():
     assert join.summary() == NetworkSummary("device", 1, 3, 1)
 
 
-def test_after_the_clock_restarts_old_times_are_neither_late_nor_repeats():
-    join = joined(("device", "send", time, 1) for time in range(OPEN_TIMESTAMPS + 1))
-    join.add("device", "receive", 5, 1)
-    join.restart_clock()
-    for time in (0, 5):
-        join.add("device", "send", time, 2)
-        join.add("device", "receive", time, 3)
-    assert join.summary() == NetworkSummary("device", 3, 4, 0)
-
-
 @pytest.mark.parametrize(
     "sample", [("app", "send", 1, 1), ("device", "recv", 1, 1), ("device", "send", 1, math.nan)]
 )

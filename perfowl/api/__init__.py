@@ -1,0 +1,1 @@
+"""The Python API. `perfowl/__init__.py` lists its names."""

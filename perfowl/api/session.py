@@ -1,0 +1,162 @@
+"""A saved session. Only its report is read at first; the rest is streamed from the logs when asked for."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perfowl.protocol import derived
+from perfowl.protocol.errors import InputError
+from perfowl.protocol.frames import FRAME_QUALITIES, JUDGED_FRAME
+from perfowl.protocol.plan import UnknownMetricsError
+from perfowl.protocol.records import Stored
+from perfowl.protocol.registry import BY_ID
+from perfowl.protocol.report import (
+    LISTED,
+    Incident,
+    Note,
+    PooledScene,
+    Quality,
+    Report,
+    Scene,
+    Statistic,
+    Window,
+    all_statistics,
+)
+from perfowl.store.reader import SavedSession, read_attachment
+from perfowl.store.results import read_derived
+
+D = TypeVar("D", bound=derived.Derived)
+
+FRAME_TIME = "ios.frame.time"
+
+
+class Series(NamedTuple):
+    """`time_s` is seconds since the session began. A missing value is NaN, and `reason` says why.
+
+    `value` has a column for each core of `ios.device.cpu.core`, and holds text for `ios.app.state`.
+    """
+
+    time_s: NDArray[np.float64]
+    value: NDArray[Any]
+    reason: NDArray[np.object_]
+    unit: str
+
+
+class Session:
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self._saved = SavedSession(self.folder)
+
+    @cached_property
+    def report(self) -> Report:
+        return self._saved.report()
+
+    @cached_property
+    def statistics(self) -> dict[str, Statistic]:
+        """The summary, and each metric's figures as `<metric id>.count`, `.mean`, `.min`, `.max` and `.total`."""
+        return all_statistics(self.report)
+
+    def scenes(self, mentioning: str = "") -> Iterator[Scene]:
+        """Every scene, or those with that text in their names. `number` gives the order in which they began."""
+        if self.report.scene_count <= LISTED:
+            return (scene for scene in self.report.scenes if mentioning in scene.name)
+        records = read_derived(self._saved, derived.SceneClosed, mentioning=mentioning)
+        return (record.scene for record in records if mentioning in record.scene.name)
+
+    def scene(self, name: str) -> Scene | PooledScene:
+        """The one scene of that name, or its repeats pooled."""
+        found: Scene | PooledScene | None = None
+        for pooled in self.pooled_scenes(mentioning=name):
+            found = pooled if pooled.name == name else found
+        found = found or next((scene for scene in self.scenes(mentioning=name) if scene.name == name), None)
+        if found is None:
+            raise InputError("unknown-scene", f"The session in {self.folder} has no scene {name!r}.")
+        return found
+
+    def pooled_scenes(self, mentioning: str = "") -> Iterator[PooledScene]:
+        """For each name that was repeated. A later one replaces an earlier of the same name."""
+        if self.report.scene_count <= LISTED:
+            return (scene for scene in self.report.pooled_scenes if mentioning in scene.name)
+        records = read_derived(self._saved, derived.PoolUpdated, mentioning=mentioning)
+        return (record.scene for record in records if mentioning in record.scene.name)
+
+    def incidents(self) -> Iterator[Incident]:
+        if self.report.incident_count <= LISTED:
+            return iter(self.report.incidents)
+        return (record.incident for record in self.records(derived.IncidentClosed))
+
+    def notes(self) -> Iterator[Note]:
+        return (Note(record.time_s, record.text) for record in self.records(derived.NoteShown))
+
+    def windows(self, metric_id: str) -> Iterator[Window]:
+        """The stretches over which a metric was measured. Nothing is known of the time between them."""
+        return (
+            record.window for record in self.records(derived.WindowClosed) if metric_id in record.metric_ids
+        )
+
+    def screenshots(self) -> Iterator[derived.ScreenshotShown]:
+        return self.records(derived.ScreenshotShown)
+
+    def attachment(self, stored: Stored) -> bytes:
+        """The bytes of a screenshot or a crash report."""
+        return read_attachment(self.folder, stored)
+
+    def records(self, kind: type[D]) -> Iterator[D]:
+        return read_derived(self._saved, kind)
+
+    def frames(self, start_s: float = -np.inf, end_s: float = np.inf) -> NDArray[np.void]:
+        """Every frame of the main display, as `protocol.frames.JUDGED_FRAME`."""
+        batches = []
+        for record in self.records(derived.FrameSeries):
+            if record.time_s >= end_s:
+                break
+            batch = np.frombuffer(record.packed, JUDGED_FRAME)
+            if record.time_s < start_s or end_s < np.inf:
+                times = batch["time_ticks"] * self.tick_s
+                batch = batch[(times >= start_s) & (times < end_s)]
+            batches.append(batch.tobytes())
+        return np.frombuffer(b"".join(batches), JUDGED_FRAME)
+
+    @property
+    def tick_s(self) -> float:
+        numerator, denominator = self.report.timeline.timebase
+        return numerator / denominator / 1e9
+
+    def series(self, metric_id: str, start_s: float = -np.inf, end_s: float = np.inf) -> Series:
+        """Every sample of one metric, or those between two times."""
+        if (metric := BY_ID.get(metric_id)) is None:
+            raise UnknownMetricsError([metric_id])
+        if metric_id == FRAME_TIME:
+            return self._frame_times(self.frames(start_s, end_s))
+        rows = [
+            (record.time_s, record.values[metric_id], record.reasons.get(metric_id))
+            for record in read_derived(self._saved, derived.Samples, source=metric.source)
+            if metric_id in record.values and start_s <= record.time_s < end_s
+        ]
+        times, values, reasons = (
+            (list(column) for column in zip(*rows, strict=True)) if rows else ([], [], [])
+        )
+        if width := max((len(value) for value in values if isinstance(value, list)), default=0):
+            values = [[*(value or ()), *[None] * width][:width] for value in values]
+        value = np.array(values, np.float64 if metric.numeric else np.object_)
+        return Series(np.array(times, np.float64), value, np.array(reasons, np.object_), metric.unit)
+
+    def _frame_times(self, frames: NDArray[np.void]) -> Series:
+        numerator, denominator = self.report.timeline.timebase
+        reasons = np.array([None if q is Quality.VALID else q.value for q in FRAME_QUALITIES], np.object_)
+        milliseconds = frames["interval_ticks"] * float(numerator) / (denominator * 1e6)
+        valid = frames["quality"] == FRAME_QUALITIES.index(Quality.VALID)
+        time_s = frames["time_ticks"] * self.tick_s
+        return Series(
+            time_s, np.where(valid, milliseconds, np.nan), reasons[frames["quality"]], BY_ID[FRAME_TIME].unit
+        )
+
+
+def open(folder: str | os.PathLike[str]) -> Session:  # noqa: A001
+    """Raises `PerfowlError` unless the folder holds a saved session."""
+    return Session(folder)

@@ -1,0 +1,57 @@
+"""`perfowl launches`: a series of process-cold launches, saved as one session."""
+
+from typing import Annotated
+
+import typer
+
+from perfowl.commands import options
+from perfowl.commands.status import status_of_saved
+from perfowl.protocol.commands import MOST_LAUNCHES, LaunchSeries, Prepare, SelectDevice, Start, parse_labels
+from perfowl.protocol.durations import SECOND_NS, parse_duration_ns
+from perfowl.protocol.plan import ScreenshotMode
+
+
+def launches(
+    bundle_id: options.BundleID = None,
+    count: Annotated[
+        int, typer.Option(metavar="N", min=1, max=MOST_LAUNCHES, help="Launches to measure.")
+    ] = 10,
+    warmup: Annotated[
+        int,
+        typer.Option(
+            metavar="N", min=0, max=MOST_LAUNCHES, help="Launches before those, which are set aside."
+        ),
+    ] = 1,
+    pause: Annotated[
+        str, typer.Option(metavar="TIME", help="How long the app is dead before each launch.")
+    ] = "1s",
+    udid: options.Udid = None,
+    out: options.Out = None,
+    labels: options.Labels = None,
+    condition: options.Condition = None,
+    tunneld: options.Tunneld = None,
+    virtual: options.Virtual = None,
+    json: options.JsonEvents = False,
+) -> None:
+    """Launch an app many times, and report each launch's phases with their median and P90."""
+    from perfowl.commands.running import run_to_the_end, watched
+
+    with watched(json=json) as emit:
+        metrics = (
+            "ios.startup.*",
+            "ios.app.*",
+            "ios.thermal.state",
+            "ios.battery.temperature",
+            "ios.battery.current",
+        )
+        prepare = Prepare(bundle_id=bundle_id, metrics=metrics, screenshots=ScreenshotMode.OFF)
+        start = Start(
+            out=str(out) if out else None,
+            labels=parse_labels(labels),
+            condition=condition,
+            launches=LaunchSeries(count, warmup, parse_duration_ns(pause) / SECOND_NS),
+        )
+        _, completeness = run_to_the_end(
+            virtual, SelectDevice(udid=udid, tunneld=tunneld), prepare, start, emit
+        )
+    raise typer.Exit(status_of_saved(completeness))
