@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import io
 import json
+import re
 import struct
 from collections.abc import Iterator
 from functools import cached_property
@@ -82,7 +83,7 @@ class Files:
 
     def _messages(self, folder: str) -> Iterator[Json]:
         """Up to the first damage. A segment may lack its footer, as the newest always does."""
-        segments = sorted(p for p in self.tree if p.startswith(f"{folder}/") and p.endswith(".mcap"))
+        segments = sorted(path for path in self.tree if re.fullmatch(rf"{folder}/\d+\.mcap", path))
         for path in segments:
             with contextlib.suppress(Exception):
                 for record in StreamReader(io.BytesIO(self.tree[path] or b""), validate_crcs=True).records:

@@ -90,6 +90,7 @@ def test_a_skipped_watermark_check_is_caught(tmp_path):
 
 
 def test_an_interval_across_a_gap_is_caught(tmp_path):
-    loss = Fault(FaultKind.SIGNPOST_LOSS, at_ns=Duration(600_000_000), duration_ns=Duration(300_000_000))
-    schedule = Schedule(phone(loss), StopBy.SIGTERM, duration_s=None, arguments=("--no-startup",))
+    # On a busy host the first may be over before the app is known to be in front.
+    losses = [Fault(FaultKind.SIGNPOST_LOSS, Duration(ms * 10**6), Duration(3 * 10**8)) for ms in (600, 3000)]
+    schedule = Schedule(phone(*losses), StopBy.SIGTERM, duration_s=None, arguments=("--no-startup",))
     assert Invariant.TRUE in broken(verdict_on(FRAMES_JOIN_ACROSS_A_GAP, tmp_path, schedule))
