@@ -74,8 +74,10 @@ def _outcome(played: Played) -> str:
         return "killed"
     if played.status in (0, 3):
         return "partial" if played.status else "complete"
+    if played.of_kind("session_saved"):
+        return "continued"
     if played.of_kind("session_recovered"):
-        return "continued" if played.of_kind("session_saved") else "recovered"
+        return "recovered"
     return "unsaved" if played.of_kind("recording") else "not started"
 
 

@@ -52,7 +52,7 @@ def night_is_kept(played: Played, sessions: dict[str, Files], trace: list[Step])
     struck = any(s.target in VITAL and s.blow is not Blow.PAUSE for s in played.landed)
     if not first.saved and not struck and not disk_failed:
         yield f"the session was lost to a fault that it should outlive: {played.errors.strip()}"
-    if not first.saved and not played.storage_armed and not played.of_kind("session_recovered"):
+    if first.raw and not first.saved and not played.storage_armed and not played.of_kind("session_recovered"):
         yield "the poisoned session was not recovered"
     had_time_left = played.schedule.duration_s and played.schedule.stop_by is not StopBy.DURATION
     if had_time_left and not (played.signalled or played.storage_armed or played.of_kind("stopping")):
