@@ -34,7 +34,9 @@ PLAN = make_plan(startup=False)
 PERIODS_S = {
     **dict.fromkeys((Source.SYSMON_PROCESS, Source.SYSMON_SYSTEM, Source.GRAPHICS), 1),
     **dict.fromkeys((Source.ENERGY, Source.PROCESS_NETWORK), 1),
-    Source.LIFECYCLE: 2, Source.CRASH_REPORTS: 5, Source.BATTERY: 20,
+    Source.LIFECYCLE: 2,
+    Source.CRASH_REPORTS: 5,
+    Source.BATTERY: 20,
 }
 METRICS = {source: [metric for metric in PLAN.metrics(source) if metric.fields] for source in PERIODS_S}
 CONSTANTS = {"CPUCount": 6, "vmExtPageCount": 0, "Voltage": 4000, "InstantAmperage": -500, "IsCharging": 0}
@@ -66,6 +68,15 @@ def reading(source: Source, second: int, rng: np.random.Generator) -> records.Re
     )
 
 
+def chained_frames(intervals: np.ndarray, after: int, until: int, first_swap: int, period: int) -> np.ndarray:
+    """The frames that follow the one at `after` by these intervals, as far as they come before `until`."""
+    times = after + intervals.cumsum()
+    frames = np.zeros(int(times.searchsorted(until)), FRAME)
+    frames["present_ticks"], frames["previous_ticks"] = np.stack((times, times - intervals))[:, : len(frames)]
+    frames["swap_id"], frames["refresh_ticks"] = first_swap + np.arange(len(frames)), period
+    return frames
+
+
 def play(length_s: int) -> Iterator[tuple[int, list[tuple[Actor, records.Record]]]]:
     """Each second's records."""
     rng, period, last_frame, swaps = np.random.default_rng(1), TICKS_A_SECOND // HZ, 1, 0
@@ -94,12 +105,7 @@ def play(length_s: int) -> Iterator[tuple[int, list[tuple[Actor, records.Record]
         ]
         for until in (ticks - TICKS_A_SECOND // 2, ticks):
             intervals = period * np.where(rng.random(HZ) < 0.001, 12, 1) + rng.integers(-2000, 2000, HZ)
-            times = last_frame + intervals.cumsum()
-            frames = np.zeros(int(times.searchsorted(until)), FRAME)
-            frames["present_ticks"], frames["previous_ticks"] = np.stack((times, times - intervals))[
-                :, : len(frames)
-            ]
-            frames["swap_id"], frames["refresh_ticks"] = swaps + np.arange(len(frames)), period
+            frames = chained_frames(intervals, last_frame, until, swaps, period)
             last_frame, swaps = int(frames["present_ticks"][-1]), swaps + len(frames)
             batch.append((Actor.ACTIVITY_TRACE, records.Frames(frames.tobytes(), until, 50_000)))
         if not second % 2:
