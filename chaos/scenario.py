@@ -1,12 +1,10 @@
 """What a virtual iPhone is to play: the scenario file's keys, and its reader."""
 
-import difflib
 import hashlib
 import re
 import struct
-import tomllib
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -29,8 +27,9 @@ from perfowl.chaos.scenario_values import (
     Word,
 )
 from perfowl.chaos.scenario_values import Duration as Duration
-from perfowl.protocol.durations import SECOND_NS, parse_duration_ns
+from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.errors import InputError
+from perfowl.protocol.toml_files import read_bounded, read_toml
 
 BUILT_IN = Path(__file__).with_name("scenarios")
 LARGEST_FILE_BYTES = 16 << 20
@@ -131,7 +130,7 @@ class Replay(Table, frozen=True):
 
     def payload(self) -> bytes:
         """The file's bytes, less the framing if it is one DTX message."""
-        content = _read(Path(self.file), LARGEST_CAPTURE_BYTES)
+        content = read_bounded(Path(self.file), LARGEST_CAPTURE_BYTES)
         if not content.startswith(b"\x79\x5b\x3d\x1f"):
             return content
         try:
@@ -200,22 +199,8 @@ def load_scenario(name_or_path: str) -> Scenario:
     def refuse(cause: object, remedy: str) -> InputError:
         return InputError("bad-scenario", f"The scenario {name_or_path} cannot be played: {cause}; {remedy}.")
 
-    try:
-        content = _read(path, LARGEST_FILE_BYTES)
-    except ValueError as error:
-        raise refuse(error, f"name a TOML file or a built-in scenario ({', '.join(names)})") from None
-    try:
-        scenario = msgspec.convert(tomllib.loads(content.decode("utf-8-sig")), Scenario, dec_hook=_duration)
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise refuse(f"line {line} is not UTF-8 text", "save the file as UTF-8") from None
-    except msgspec.ValidationError as error:
-        raise refuse(*_explain(str(error))) from None
-    except RecursionError:
-        raise refuse("its values are nested too deeply", "remove the nested brackets") from None
-    except ValueError as error:
-        raise refuse(f"it is not valid TOML: {error}", "correct that line") from None
-
+    unreadable = f"name a TOML file or a built-in scenario ({', '.join(names)})"
+    scenario = read_toml(path, Scenario, refuse, unreadable=unreadable, limit_bytes=LARGEST_FILE_BYTES)
     replays = []
     for index, written in enumerate(scenario.replays):
         replay = Replay(written.channel, str(path.absolute().parent / written.file))
@@ -226,59 +211,3 @@ def load_scenario(name_or_path: str) -> Scenario:
             raise refuse(cause, "name a capture, relative to the scenario file") from None
         replays.append(replay)
     return msgspec.structs.replace(scenario, replays=tuple(replays))
-
-
-def _read(path: Path, limit_bytes: int) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(limit_bytes + 1)
-    except OSError as error:
-        raise ValueError(f"it cannot be read ({error.strerror})") from None
-    if len(content) > limit_bytes:
-        raise ValueError(f"it is larger than the limit of {limit_bytes >> 20} MiB")
-    return content
-
-
-def _duration(_: type, value: Any) -> Duration:
-    try:
-        return Duration(parse_duration_ns(f"{value:.9f}" if isinstance(value, float) else str(value)))
-    except InputError as error:
-        raise ValueError(error.sentence.rstrip(".").replace("; ", ": ")) from None
-
-
-def _explain(complaint: str) -> tuple[str, str]:
-    """Turn one of msgspec's complaints into a cause that names the key, and a remedy."""
-    cause, _, place = complaint.partition(" - at `$.")
-    key = place.rstrip("`")
-    remedy = "correct or remove that key"
-    if unknown := re.fullmatch(r"Object contains unknown field `(.*)`", cause, re.DOTALL):
-        cause, remedy = f"there is no key {unknown[1][:80]!r}", _choose(unknown[1], key)
-    elif unknown := re.fullmatch(r"Invalid enum value (.*)", cause, re.DOTALL):
-        cause, remedy = f"{unknown[1][:80]} is not a choice", _choose(unknown[1], key)
-    elif cause.startswith("Expected `str`, got"):
-        remedy = "write it as text in quotes"
-    elif re.match(r"Expected `(int|float|bool)\b.*got `str`", cause):
-        remedy = "write it without quotes"
-    elif cause.startswith("Object missing"):
-        remedy = "add that key"
-    elif "matching regex" in cause:
-        cause = "the text is empty or has a character that is not allowed there"
-    cause = cause.replace("`object`", "a table").replace(" | null", "")
-    cause = re.sub(r"\A(Expected|Invalid|Object)", lambda word: word[0].lower(), cause)
-    return (f"at `{key}`, {cause}" if key else cause), remedy
-
-
-def _choose(typed: str, key: str) -> str:
-    """Offer the keys of the table at `key`, or the values that `key` can take."""
-    expected: Any = Scenario
-    for step in re.findall(r"\w+", key):
-        if step.isdigit():
-            expected = get_args(expected)[0]
-        else:
-            expected = next(f.type for f in msgspec.structs.fields(expected) if f.encode_name == step)
-    if get_args(expected) or expected is FaultKind:
-        choices = [str(choice) for choice in get_args(expected) or FaultKind]
-    else:
-        choices = [field.encode_name for field in msgspec.structs.fields(expected)]
-    close = difflib.get_close_matches(typed[:80], choices, n=1)
-    return f"write `{close[0]}` if that was meant" if close else f"use one of {', '.join(choices)}"

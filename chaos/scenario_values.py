@@ -2,8 +2,10 @@
 
 from typing import Annotated, Literal
 
-import msgspec
 from msgspec import Meta
+
+from perfowl.protocol.toml_files import Duration as Duration
+from perfowl.protocol.toml_files import Table as Table
 
 Name = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f/]+\Z", max_length=200)]
 Word = Annotated[str, Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9.,_-]*\Z", max_length=200)]
@@ -17,13 +19,3 @@ Megabytes = Annotated[float, Meta(ge=0, le=100)]
 Ticks = Annotated[int, Meta(ge=10**10, le=2**56)]
 TimebasePart = Annotated[int, Meta(ge=1, le=2**32 - 1)]
 Callback = Literal["will_finish_launching", "scene_will_connect", "scene_will_enter_foreground"]
-
-
-class Duration(int):
-    """Nanoseconds, written in the file as seconds or like `1m30s`."""
-
-
-class Table(
-    msgspec.Struct, frozen=True, forbid_unknown_fields=True, rename=lambda name: name.removesuffix("_ns")
-):
-    """A TOML table. A duration's key is its field's name without `_ns`."""
