@@ -71,8 +71,8 @@ class Results:
 def read_derived(
     session: SavedSession, kind: type[D], *, source: Source | None = None, mentioning: str = ""
 ) -> Iterator[D]:
-    """The records of one kind. Only those that hold the text `mentioning` are decoded."""
-    topics = set(Source) if kind is Samples else {_topic(kind)}
+    """The records of one kind, or with `Message` all but the scenes. Only those `mentioning` a text are decoded."""
+    topics = None if kind is Message else set(Source) if kind is Samples else {_topic(kind)}
     folder, needle = folder_of(kind), mentioning.encode()
     for message in session.messages(folder, {source} if source else topics):
         try:

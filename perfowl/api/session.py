@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from perfowl.protocol import derived
+from perfowl.protocol.barriers import FileState
 from perfowl.protocol.errors import InputError
 from perfowl.protocol.frames import FRAME_QUALITIES, JUDGED_FRAME
 from perfowl.protocol.plan import UnknownMetricsError
@@ -17,6 +18,7 @@ from perfowl.protocol.records import Stored
 from perfowl.protocol.registry import BY_ID
 from perfowl.protocol.report import (
     LISTED,
+    ConditionSpan,
     Incident,
     Note,
     PooledScene,
@@ -27,6 +29,7 @@ from perfowl.protocol.report import (
     Window,
     all_statistics,
 )
+from perfowl.protocol.values import Message
 from perfowl.store.reader import SavedSession, read_attachment
 from perfowl.store.results import read_derived
 
@@ -91,10 +94,20 @@ class Session:
         return (record.incident for record in self.records(derived.IncidentClosed))
 
     def notes(self) -> Iterator[Note]:
+        if self.report.note_count <= LISTED:
+            return iter(self.report.notes)
         return (Note(record.time_s, record.text) for record in self.records(derived.NoteShown))
+
+    def conditions(self) -> Iterator[ConditionSpan]:
+        if self.report.condition_count <= LISTED:
+            return iter(self.report.conditions)
+        return (record.span for record in self.records(derived.ConditionClosed))
 
     def windows(self, metric_id: str) -> Iterator[Window]:
         """The stretches over which a metric was measured. Nothing is known of the time between them."""
+        for row in self.report.coverage:
+            if row.metric_id == metric_id and row.window_count <= LISTED:
+                return iter(row.coverage)
         return (
             record.window for record in self.records(derived.WindowClosed) if metric_id in record.metric_ids
         )
@@ -108,6 +121,18 @@ class Session:
 
     def records(self, kind: type[D]) -> Iterator[D]:
         return read_derived(self._saved, kind)
+
+    def all_records(self) -> Iterator[Message]:
+        """Every derived record but the scenes, in the order in which they were committed."""
+        return read_derived(self._saved, Message)
+
+    def sealed_files(self) -> list[FileState]:
+        """With the seal and the manifest, these are all that `verify` reads."""
+        return self._saved.sealed_files()
+
+    def check(self, file: FileState) -> None:
+        """Raises `PerfowlError` unless the file is as it was sealed."""
+        self._saved.check(file)
 
     def frames(self, start_s: float = -np.inf, end_s: float = np.inf) -> NDArray[np.void]:
         """Every frame of the main display, as `protocol.frames.JUDGED_FRAME`."""
@@ -132,7 +157,7 @@ class Session:
         if (metric := BY_ID.get(metric_id)) is None:
             raise UnknownMetricsError([metric_id])
         if metric_id == FRAME_TIME:
-            return self._frame_times(self.frames(start_s, end_s))
+            return self.frame_times(self.frames(start_s, end_s))
         rows = [
             (record.time_s, record.values[metric_id], record.reasons.get(metric_id))
             for record in read_derived(self._saved, derived.Samples, source=metric.source)
@@ -146,7 +171,8 @@ class Session:
         value = np.array(values, np.float64 if metric.numeric else np.object_)
         return Series(np.array(times, np.float64), value, np.array(reasons, np.object_), metric.unit)
 
-    def _frame_times(self, frames: NDArray[np.void]) -> Series:
+    def frame_times(self, frames: NDArray[np.void]) -> Series:
+        """The series `ios.frame.time` of these frames."""
         numerator, denominator = self.report.timeline.timebase
         reasons = np.array([None if q is Quality.VALID else q.value for q in FRAME_QUALITIES], np.object_)
         milliseconds = frames["interval_ticks"] * float(numerator) / (denominator * 1e6)
