@@ -96,7 +96,10 @@ class ListConditions(_Command, frozen=True, kw_only=True):
 
 
 class Start(_Command, frozen=True, kw_only=True):
-    """Replies, with `sessionID` and `folder`, once it is recording. `out` is the session folder itself."""
+    """Replies, with `sessionID` and `folder`, once it is recording. `out` is the session folder itself.
+
+    With `wait_for_app`, attaching to an app that is not running records the phone until it is.
+    """
 
     out: Name | None = None
     duration_s: Seconds | None = None
@@ -105,6 +108,13 @@ class Start(_Command, frozen=True, kw_only=True):
     condition: Name | None = None
     launches: LaunchSeries | None = None
     previous_session_id: Name | None = None
+    wait_for_app: bool = False
+
+
+class Activate(_Command, frozen=True, kw_only=True):
+    """While recording, brings an app to the front and kills nothing: the recorded one, if none is named."""
+
+    bundle_id: Name | None = None
 
 
 class BeginScene(_Command, frozen=True, kw_only=True):
@@ -140,7 +150,16 @@ class Stop(_Command, frozen=True, kw_only=True):
 
 ScriptCommand = BeginScene | EndScene | Mark | Note
 UserCommand = (
-    Greet | ListDevices | SelectDevice | ListApps | Prepare | ListConditions | Start | ScriptCommand | Stop
+    Greet
+    | ListDevices
+    | SelectDevice
+    | ListApps
+    | Prepare
+    | ListConditions
+    | Start
+    | Activate
+    | ScriptCommand
+    | Stop
 )
 Checked = TypeVar("Checked", bound=_Command)
 

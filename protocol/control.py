@@ -26,6 +26,7 @@ class Birth(Value, frozen=True):
     epoch: int
     control_path: str
     log_path: str
+    environment: dict[str, str]
 
 
 class Connect(Message, frozen=True):
@@ -37,7 +38,9 @@ class Connect(Message, frozen=True):
 
 
 class Survey(Message, frozen=True):
-    """To a link, connected or not: which phones are attached?"""
+    """To a link, connected or not: which phones are attached? The `known` are listed, but left alone."""
+
+    known: tuple[str, ...] = ()
 
 
 class ListInstalled(Message, frozen=True):
@@ -129,6 +132,12 @@ class LaunchApp(Message, frozen=True):
     unless_running: bool = False
 
 
+class ActivateApp(Message, frozen=True):
+    """To dvt: bring this app to the front, by a launch that kills nothing."""
+
+    bundle_id: str
+
+
 class AttachApp(Message, frozen=True):
     """To dvt: check that the launched or running process is the app, and follow it from now on."""
 
@@ -193,6 +202,7 @@ Command = (
     | Admit
     | Start
     | LaunchApp
+    | ActivateApp
     | AttachApp
     | Bind
     | Investigate

@@ -22,11 +22,12 @@ from perfowl.protocol.values import Value
 from perfowl.store.folder import check_folder, default_folder
 from perfowl.store.manifest import SessionState
 from perfowl.supervisor.crew import Crew, Emit, open_crew
+from perfowl.supervisor.disk import DiskGuard
 from perfowl.supervisor.lines import serve_socket
 from perfowl.supervisor.order import Generations, Order, Reply
 from perfowl.supervisor.preparation import Preparation
 from perfowl.supervisor.session import Session
-from perfowl.supervisor.spawner import FORKS, open_spawner
+from perfowl.supervisor.spawner import FORKS, Template, open_spawner
 
 MOST_WAITING = 1000
 
@@ -41,6 +42,9 @@ class Setting(Value, frozen=True):
     bundle_id: str | None = None
     tunneld: str | None = None
     fork: bool = FORKS
+    # What the phones of a rig share.
+    template: Template | None = None
+    disk: DiskGuard | None = None
 
 
 class Controller:
@@ -205,6 +209,14 @@ class Controller:
                 return Answer(conditions=await preparation.conditions())
             case commands.Start():
                 return await self._start(command)
+            case commands.Activate():
+                session, app = self._recording(), preparation.app
+                if command.bundle_id:
+                    app = (
+                        await preparation.link.ask(control.FindApp(command.bundle_id), control.AppFound)
+                    ).app
+                await session.activate(app.bundle_id)
+                return Answer()
             case commands.BeginScene() | commands.EndScene() | commands.Mark() | commands.Note():
                 script = self._recording().script
                 script.check(command)
@@ -249,7 +261,8 @@ class Controller:
                 "bad-command", "A launch series needs a plan with cold launches and the startup metrics."
             )
         folder = Path(os.path.realpath(command.out or default_folder(self._preparation.app.bundle_id)))
-        session = self._session = Session(self._preparation, command, folder, self.socket_path)
+        guard = self._setting.disk or DiskGuard()
+        session = self._session = Session(self._preparation, command, folder, self.socket_path, guard)
         begun = trio.Event()
         self._nursery.start_soon(self._run, session, begun)
         await begun.wait()
@@ -305,7 +318,7 @@ async def open_controller(setting: Setting, emit: Emit) -> AsyncIterator[Control
     """Leaving it normally saves a session that is still recording."""
     try:
         async with (
-            open_spawner(setting.environment, fork=setting.fork) as spawner,
+            open_spawner(setting.environment, fork=setting.fork, template=setting.template) as spawner,
             open_crew(spawner, emit) as crew,
             trio.open_nursery() as nursery,
         ):

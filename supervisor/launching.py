@@ -54,6 +54,9 @@ class Launcher:
         if tracer := self._sources.running(Actor.CORE_PROFILE):
             tracer.tell(control.Bind(traced_pid))
 
+    async def activate(self, bundle_id: str) -> None:
+        await self._running(Actor.DVT).ask(control.ActivateApp(bundle_id), Done)
+
     async def relaunch_after_each_death(self) -> None:
         backoff = Backoff(first_s=1, longest_s=60)
         while True:

@@ -4,8 +4,10 @@ import contextlib
 import math
 import time
 import uuid
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 import trio
@@ -48,6 +50,8 @@ from perfowl.supervisor.script import Script
 from perfowl.supervisor.sources import DRAIN_S, Sources
 from perfowl.supervisor.states import SESSION_MOVES, Machine
 
+T = TypeVar("T")
+
 TICK_S = 1.0
 STALL_TICKS = 120
 SEAL_S = 10
@@ -59,11 +63,22 @@ def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
+async def _off_loop(write: Callable[..., T], *arguments: object) -> T:
+    """A sync may take seconds, and other phones share this loop."""
+    with trio.CancelScope(shield=True):
+        return await trio.to_thread.run_sync(write, *arguments)
+
+
 class Session:
     script: Script
 
     def __init__(
-        self, preparation: Preparation, start: commands.Start, folder: Path, control_socket: str
+        self,
+        preparation: Preparation,
+        start: commands.Start,
+        folder: Path,
+        control_socket: str,
+        guard: disk.DiskGuard,
     ) -> None:
         self._preparation = preparation
         self._crew = preparation.crew
@@ -71,6 +86,7 @@ class Session:
         self._start = start
         self._planned_ns = None if start.duration_s is None else round(start.duration_s * SECOND_NS)
         self._control_socket = control_socket
+        self._guard = guard
         self.folder = folder
         self.id = str(uuid.uuid4())
         self.state = Machine(SESSION_MOVES)
@@ -101,6 +117,9 @@ class Session:
         self._acknowledged_ms = self._since_stop_ms()
         self._stopped.set()
 
+    async def activate(self, bundle_id: str) -> None:
+        await self._launcher.activate(bundle_id)
+
     async def run(self) -> Completeness:
         """Returns once the session is saved. Either way the phone has been released, if it was touched."""
         self._crew.on_news = self._on_news
@@ -110,12 +129,12 @@ class Session:
                 sealed = await self._record_and_seal(nursery)
                 nursery.cancel_scope.cancel()
             await self._preparation.release()
-            return self._save(sealed)
+            return await self._save(sealed)
         except BaseException as error:
             await self._crew.let_go(Actor.WRITER, Actor.REPORT)
             if self._manifest:
                 await self._preparation.release()
-            raise self._fail(innermost(error)) from None
+            raise await self._fail(innermost(error)) from None
         finally:
             self._cleanup.close()
             self._crew.stopping = False
@@ -124,14 +143,15 @@ class Session:
         preparation, crew, folder, start = self._preparation, self._crew, self.folder, self._start
         dvt = crew.children[Actor.DVT]
         # A session that goes on from another waits for the app, as that one would have.
-        must_run = preparation.plan.launch_mode is LaunchMode.ATTACH and not start.previous_session_id
+        waits = start.wait_for_app or start.previous_session_id
+        must_run = preparation.plan.launch_mode is LaunchMode.ATTACH and not waits
         if must_run and (await dvt.ask(control.FindProcess(), control.AppRunning)).pid is None:
             raise PerfowlError(
                 "app-not-running",
                 f"{preparation.app.bundle_id} is not running; open it first, or launch it cold.",
             )
         condition = await preparation.find_condition(start.condition) if start.condition else None
-        if warning := disk.estimate(folder, preparation.plan, self._planned_ns):
+        if warning := self._guard.estimate(folder, preparation.plan, self._planned_ns):
             self._emit(warning)
         self._writer, report = await crew.hire(Actor.WRITER), await crew.hire(Actor.REPORT)
         started = SessionStarted(
@@ -146,10 +166,10 @@ class Session:
             clock=await dvt.ask(control.ReadClock(), ClockMapping),
             launches=start.launches,
         )
-        plan_file = claim_folder(folder, preparation.plan)
+        plan_file = await _off_loop(claim_folder, folder, preparation.plan)
         self._cleanup.enter_context(hold_folder(folder))
         self._manifest = first_manifest(started, self._control_socket)
-        publish_manifest(folder, self._manifest)
+        await _off_loop(publish_manifest, folder, self._manifest)
         record = self._records.send_nowait
         self._sources = Sources(preparation, self._writer, folder, record, launch_series=bool(start.launches))
         self._launcher = Launcher(self._sources, self._emit, record)
@@ -217,7 +237,7 @@ class Session:
         screenshots_run = Actor.SCREENSHOTS in self._preparation.actors
         while not self._stopped.is_set():
             self._records.send_nowait(Tick(time.monotonic_ns()))
-            space = disk.space(self.folder)
+            space = self._guard.space(self.folder)
             if space is not disk.Space.ENOUGH and screenshots_run and self.recording.is_set():
                 screenshots_run = False
                 failure = Failure("disk-low", "Screenshots ended early, since the disk is nearly full.")
@@ -279,7 +299,7 @@ class Session:
             await trio.sleep(TICK_S)
         raise PoisonedError("stalled", f"The seal was not written within {SEAL_S} s.")
 
-    def _save(self, sealed: control.Sealed) -> Completeness:
+    async def _save(self, sealed: control.Sealed) -> Completeness:
         assert self._manifest is not None
         seal_durable_ms = self._since_stop_ms()
         seal = read_seal(self.folder, sealed.seal_hash)
@@ -289,12 +309,13 @@ class Session:
         times = StopTimes(
             self._stop_requested_at, self._acknowledged_ms, self._sources_released_ms, seal_durable_ms
         )
-        publish_manifest(self.folder, saved_manifest(self._manifest, seal, sealed.seal_hash, times))
+        saved = saved_manifest(self._manifest, seal, sealed.seal_hash, times)
+        await _off_loop(publish_manifest, self.folder, saved)
         self.state.move(SessionState.SAVED)
         self._emit(events.SessionSaved(self.id, str(self.folder), seal.data_completeness))
         return seal.data_completeness
 
-    def _fail(self, error: BaseException) -> BaseException:
+    async def _fail(self, error: BaseException) -> BaseException:
         self.state.move(SessionState.FAILED)
         if isinstance(error, DamagedError):
             error = PoisonedError(error.code, error.sentence)
@@ -309,7 +330,7 @@ class Session:
             )
             # The disk may be what failed. A manifest left at `recording` does not say saved either.
             with contextlib.suppress(OSError):
-                publish_manifest(self.folder, failed)
+                await _off_loop(publish_manifest, self.folder, failed)
         return error
 
     def _since_stop_ms(self) -> float:

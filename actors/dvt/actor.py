@@ -11,6 +11,7 @@ from perfowl.actors.instruments import SERVICES, Service, Tap
 from perfowl.actors.post import Post
 from perfowl.actors.source import Feed, SourceActor, Stream
 from perfowl.protocol.control import (
+    ActivateApp,
     AppRunning,
     AttachApp,
     Command,
@@ -83,6 +84,9 @@ class Dvt(SourceActor):
                 return AppRunning(await self._lifecycle.running_pid(), fresh=False)
             case LaunchApp():
                 return await self._lifecycle.launch(command)
+            case ActivateApp():
+                await self._lifecycle.activate(command.bundle_id)
+                return None
             case KillApp():
                 await self._lifecycle.kill()
                 return None

@@ -107,7 +107,7 @@ class Lifecycle:
             requested_ns = time.monotonic_ns()
             self._doomed = before if kill_existing else None
             try:
-                pid = await self._request_launch(kill_existing)
+                pid = await self._request_launch(self.app.bundle_id, kill_existing)
             except PerfowlError:
                 self._doomed = None
                 raise
@@ -120,6 +120,14 @@ class Lifecycle:
             if self._current is None or self._current.pid != pid:
                 await self._follow(pid, None)
         return AppRunning(pid, fresh)
+
+    async def activate(self, bundle_id: str) -> None:
+        """Another app's launch is not recorded. It shows only as this one leaving the front."""
+        if bundle_id == self.app.bundle_id:
+            await self.launch(LaunchApp(kill_existing=False))
+        else:
+            await self._request_launch(bundle_id, kill_existing=False)
+        self._wake.set()
 
     async def kill(self) -> None:
         async with self._looking:
@@ -190,13 +198,13 @@ class Lifecycle:
         # Its pushes go elsewhere, so only the end of the channel arrives here.
         await self._notifications.next(within_s=float("inf"))
 
-    async def _request_launch(self, kill_existing: bool) -> int:
+    async def _request_launch(self, bundle_id: str, kill_existing: bool) -> int:
         # The phone tests both options for an explicit false.
         options = {"StartSuspendedKey": False, "KillExisting": kill_existing}
         for tries_left in reversed(range(_LAUNCH_TRIES)):
             try:
                 reply = await self._control.call(
-                    _LAUNCH, "", self.app.bundle_id, {}, [], options, within_s=_LAUNCH_ANSWER_S
+                    _LAUNCH, "", bundle_id, {}, [], options, within_s=_LAUNCH_ANSWER_S
                 )
             except RefusedError as error:
                 if error.number != _NOT_NOW or not tries_left:
@@ -208,7 +216,7 @@ class Lifecycle:
                 break
         raise PerfowlError(
             "launch-refused",
-            f"The phone would not launch {self.app.bundle_id}; unlock it, and check that the app opens by hand.",
+            f"The phone would not launch {bundle_id}; unlock it, and check that the app opens by hand.",
         )
 
     async def _map_clock(self) -> ClockMapping:
