@@ -105,6 +105,11 @@ class Clock:
         return self._anchors[-1].host_ns
 
     @property
+    def speed(self) -> float:
+        """The phone's seconds in one of the host's. A real phone's drift is rounded away."""
+        return 1.0 if abs(self._rate - 1) < 0.01 else float(f"{self._rate:.3g}")
+
+    @property
     def mapped_time(self) -> int:
         return self._anchors[-1].time
 

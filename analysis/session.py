@@ -304,6 +304,7 @@ class Analysis:
                 planned_s=None if planned_ns is None else planned_ns / SECOND_NS,
                 cutoff_s=clock.seconds(end),
                 stop_cause=self._stop_cause,
+                speed=clock.speed,
             ),
             headline=ledger.headline(),
             capability_revision=self._streams.capability_revision,

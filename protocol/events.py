@@ -2,6 +2,7 @@
 
 from perfowl.protocol.device import App, AttachedDevice, Condition, Device
 from perfowl.protocol.errors import InputError, PerfowlError
+from perfowl.protocol.judgement import Judgement
 from perfowl.protocol.plan import LaunchMode, UnknownMetricsError
 from perfowl.protocol.records import IncidentKind, Limitation
 from perfowl.protocol.report import Completeness, Snapshot
@@ -95,6 +96,12 @@ class SessionRecovered(Message, frozen=True):
     recovered_folder: str
 
 
+class Verdict(Message, frozen=True):
+    """A saved session has been judged against its budgets."""
+
+    judgement: Judgement
+
+
 class LaunchFinished(Message, frozen=True):
     """One launch of a series is over. Its phases are in the report."""
 
@@ -163,6 +170,7 @@ Event = (
     | ReportSealed
     | SessionSaved
     | SessionRecovered
+    | Verdict
     | LaunchFinished
     | Done
     | ControlRejected

@@ -157,8 +157,11 @@ class Check(Value, frozen=True):
     sentence: str
 
 
-class Timeline(Value, frozen=True):
-    """Session time is ticks since the origin, and goes on while the phone sleeps."""
+class Timeline(Value, frozen=True, omit_defaults=True):
+    """Session time is ticks since the origin, and goes on while the phone sleeps.
+
+    `planned_s` alone is in the host's seconds. A virtual iPhone plays `speed` of its own in each.
+    """
 
     timebase: tuple[int, int]
     origin_ticks: int
@@ -167,6 +170,7 @@ class Timeline(Value, frozen=True):
     planned_s: float | None
     cutoff_s: float | None
     stop_cause: str | None
+    speed: float = 1.0
 
 
 class Screenshots(Value, frozen=True):

@@ -83,7 +83,7 @@ class Session:
 
     def pooled_scenes(self, mentioning: str = "") -> Iterator[PooledScene]:
         """For each name that was repeated. A later one replaces an earlier of the same name."""
-        if self.report.scene_count <= LISTED:
+        if len(self.report.pooled_scenes) < LISTED:
             return (scene for scene in self.report.pooled_scenes if mentioning in scene.name)
         records = read_derived(self._saved, derived.PoolUpdated, mentioning=mentioning)
         return (record.scene for record in records if mentioning in record.scene.name)

@@ -1,16 +1,8 @@
-"""Exit statuses. Scripts rely on these numbers."""
-
-from enum import IntEnum
+"""The exit status of each way in which a command can end."""
 
 from perfowl.protocol.errors import InputError, PerfowlError
 from perfowl.protocol.report import Completeness
-
-
-class Status(IntEnum):
-    OK = 0
-    FAILED = 1
-    WRONG_INPUT = 2
-    PARTIAL = 3
+from perfowl.protocol.status import Status as Status
 
 
 def status_of(error: PerfowlError) -> Status:

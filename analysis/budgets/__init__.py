@@ -1,0 +1,1 @@
+"""A report against limits on its statistics. Nothing passes on missing data."""

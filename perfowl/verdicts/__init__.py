@@ -1,0 +1,1 @@
+"""Budget files and saved sessions in; judgements, comparisons and JUnit files out."""
