@@ -155,6 +155,7 @@ class Story:
             self._process, self._born_s = self._process + 1, second + DEAD_S
         if second == self._born_s:
             batch.append((Actor.DVT, records.AppFollowed(self._process, self._pid)))
+            batch.append((Actor.DVT, records.AppNotice(self._process, ticks, records.AppState.FOREGROUND)))
         alive = self._alive(second)
         poll = records.AppPoll(ticks, ticks, self._process if alive else None, alive)
         return [*batch, (Actor.DVT, poll)]
@@ -196,10 +197,15 @@ class Story:
         }  # fmt: skip
         batch: Batch = []
         for source, each in PERIODS_S.items():
-            if not second % each and (self._alive(second) or source not in OF_THE_PROCESS):
-                noise = reading(source, second, rng)
+            if second % each:
+                continue
+            noise, process = reading(source, second, rng), self._process if source in OF_THE_PROCESS else None
+            if process and not self._alive(second):
+                taken = replace(noise, fields={}, process=None, missing="app-not-running")
+            else:
                 fields = {name: lifelike.get(name, value) for name, value in noise.fields.items()}
-                batch.append((source.actor, replace(noise, fields=fields, process=self._process)))
+                taken = replace(noise, fields=fields, process=process)
+            batch.append((source.actor, taken))
         return batch
 
     def _frames(self, second: int) -> Batch:
