@@ -41,6 +41,14 @@ def _die_with_supervisor(lifeline: socket.socket) -> NoReturn:
         os._exit(1)
 
 
+def _adopt(environment: dict[str, str]) -> None:
+    """A template serves many phones, so each child takes its own phone's environment."""
+    os.environ.update(environment)
+    # pymobiledevice3 works out its folder of pair records when this module runs, which the template has done.
+    if folders := sys.modules.get("pymobiledevice3.common"):
+        importlib.reload(folders)
+
+
 def live(descriptor: int) -> NoReturn:
     lifeline = socket.socket(fileno=descriptor)
     lifeline.setblocking(True)
@@ -60,6 +68,7 @@ def live(descriptor: int) -> NoReturn:
 
     try:
         logs.open_log(Path(birth.log_path))
+        _adopt(birth.environment)
         module, backend = ACTORS[birth.actor]
         anyio.run(serve, birth, importlib.import_module(module).create, fail, backend=backend)
     except BaseException as error:

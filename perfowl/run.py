@@ -1,6 +1,7 @@
 """One run of the command line: a session, and after a poisoned one its recovery and the sessions that follow."""
 
 import itertools
+from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 import trio
@@ -19,6 +20,12 @@ MOST_POISONINGS = 3
 _SHORTEST_PART_S = 2
 
 
+async def _recover_in_a_thread(original: Path, target: Path) -> None:
+    from perfowl.recovery import recover
+
+    await trio.to_thread.run_sync(recover, original, target)
+
+
 class Run:
     def __init__(
         self,
@@ -27,8 +34,10 @@ class Run:
         prepare: commands.Prepare,
         start: commands.Start,
         emit: Emit,
+        recover: Callable[[Path, Path], Awaitable[None]] = _recover_in_a_thread,
     ) -> None:
         self._setting = setting
+        self._rebuild = recover
         self._select, self._prepare, self._start = select, prepare, start
         self._emit = emit
         self._controller: Controller | None = None
@@ -106,7 +115,7 @@ class Run:
             left_s = self._ends_at - trio.current_time()
             if self._stopped or left_s < _SHORTEST_PART_S or poisonings == MOST_POISONINGS:
                 return
-            prepare, folder = self._prepare, _unused_sibling(Path(first.folder), f"part{part + 1}")
+            prepare, folder = self._prepare, unused_sibling(Path(first.folder), f"part{part + 1}")
             if self._launched:
                 prepare = replace(prepare, launch=LaunchMode.ATTACH, compare_frames_s=None)
             start = replace(self._start, out=str(folder), previous_session_id=previous_id)
@@ -126,12 +135,10 @@ class Run:
                 return
 
     async def _recover(self, part: int, failed: events.Error) -> None:
-        from perfowl.recovery import recover
-
         assert failed.folder and failed.session_id
-        target = _unused_sibling(Path(failed.folder), "recovered")
+        target = unused_sibling(Path(failed.folder), "recovered")
         try:
-            await trio.to_thread.run_sync(recover, Path(failed.folder), target)
+            await self._rebuild(Path(failed.folder), target)
         except (PerfowlError, OSError) as error:
             self._emit(
                 events.Diagnostic("not-recovered", f"{failed.folder} could not be rebuilt yet: {error}")
@@ -146,6 +153,6 @@ class Run:
         return f"The session in {first.folder} is not saved ({first.message.rstrip('.')}); {rest}."
 
 
-def _unused_sibling(folder: Path, suffix: str) -> Path:
+def unused_sibling(folder: Path, suffix: str) -> Path:
     names = (f"{folder.name}-{suffix}{f'-{number}' if number > 1 else ''}" for number in itertools.count(1))
     return next(path for name in names if not (path := folder.with_name(name)).exists())

@@ -71,12 +71,16 @@ class Child:
     async def run(self) -> None:
         """Hold the process from its birth to its death."""
         spawner, name = self._parent.spawner, f"{self.actor}-{self.epoch}"
-        birth = Birth(self.actor, self.epoch, f"{spawner.folder}/{name}.ctl", f"{spawner.folder}/{name}.log")
+        stem = f"{spawner.folder}/{name}"
+        birth = Birth(self.actor, self.epoch, f"{stem}.ctl", f"{stem}.log", spawner.environment)
         try:
             with Channel(
                 birth.control_path, listen=True, actor=self.actor, epoch=self.epoch, decode=_decode
             ) as self._channel:
-                async with await spawner.new_lifeline() as lifeline, trio.open_nursery() as self._nursery:
+                async with (
+                    await spawner.template.new_lifeline() as lifeline,
+                    trio.open_nursery() as self._nursery,
+                ):
                     self._nursery.start_soon(self._listen)
                     await self._hold(lifeline, birth)
                     self._nursery.cancel_scope.cancel()
@@ -93,7 +97,7 @@ class Child:
             with trio.move_on_after(1):
                 await self._greeted.wait()
                 break
-            self._parent.spawner.wake()
+            self._parent.spawner.template.wake()
         if not self._greeted.is_set():
             self.kill(Failure("process-hung", f"The {self.actor} process did not start in {BIRTH_S} s."))
         if self._doomed or self.dead.is_set():
@@ -167,7 +171,7 @@ class Child:
                     said = said.replace(b"\0", b"")
                     self._nursery.start_soon(self._obey_sigterm)
         if self.pid is None:
-            complaint = self._parent.spawner.last_complaint()
+            complaint = self._parent.spawner.template.last_complaint()
             self.death = Failure("process-died", f"The {self.actor} process could not start: {complaint}.")
         with contextlib.suppress(msgspec.DecodeError):
             failure = msgspec.json.decode(said, type=Failure)

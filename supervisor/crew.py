@@ -11,6 +11,7 @@ from perfowl.protocol.events import ActorStarted, Event
 from perfowl.protocol.records import Failure
 from perfowl.protocol.sources import Actor
 from perfowl.supervisor.child import Child
+from perfowl.supervisor.phone_lock import PhoneLock
 from perfowl.supervisor.spawner import Spawner
 
 Emit = Callable[[Event], None]
@@ -23,6 +24,7 @@ class Crew:
     def __init__(self, spawner: Spawner, nursery: trio.Nursery, emit: Emit) -> None:
         self.spawner = spawner
         self.emit = emit
+        self.lock = PhoneLock(spawner.environment)
         self.children: dict[Actor, Child] = {}
         self.on_news: Callable[[News], None] = lambda _: None
         self.stopping = False
@@ -68,6 +70,7 @@ async def open_crew(spawner: Spawner, emit: Emit) -> AsyncIterator[Crew]:
                 yield crew
             finally:
                 await crew.let_go(*crew.children)
+                crew.lock.release()
                 nursery.cancel_scope.cancel()
     except BaseExceptionGroup as group:
         raise innermost(group) from None

@@ -112,6 +112,7 @@ class Preparation:
     async def release(self) -> None:
         """Let go of the phone, for another session or another recorder to use."""
         await self.crew.let_go(*self.crew.children)
+        self.crew.lock.release()
         if self.device_state.can(DeviceState.DISCONNECTED):
             self.device_state.move(DeviceState.DISCONNECTED)
         if self.app_state.can(AppReadiness.NONE):
@@ -160,6 +161,7 @@ class Preparation:
         """Only what the change concerns is prepared again, on the connections that it already has."""
         crew = self.crew
         await self.ensure_connected()
+        await self._lock_phone(bundle_id)
         self.app_state.move(AppReadiness.BINDING)
         try:
             self.app = (await self.link.ask(FindApp(bundle_id), AppFound)).app
@@ -173,6 +175,7 @@ class Preparation:
                         nursery.start_soon(self._prepare_or_do_without, actor)
         except BaseException as error:
             self.app_state.move(AppReadiness.NONE)
+            crew.lock.release()
             raise innermost(error) from None
         self.app_state.move(AppReadiness.READY_WITH_LIMITATIONS if self.limitations else AppReadiness.READY)
 
@@ -200,6 +203,14 @@ class Preparation:
         prepared = await child.ask(Prepare(self.plan, self.app, self.crew.address(link, "dtx")), Prepared)
         self._prepared[actor] = child, _concerns(actor, self.app, self.plan)
         return child, prepared.limitations
+
+    async def _lock_phone(self, bundle_id: str) -> None:
+        try:
+            await self.crew.lock.take(self.device.udid, bundle_id)
+        except OSError as error:
+            self.crew.emit(
+                Diagnostic("no-lock", f"Nothing keeps another recorder off this phone: {error.strerror}.")
+            )
 
     def _is_prepared(self, actor: Actor) -> bool:
         child = self.crew.children.get(actor)

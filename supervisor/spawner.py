@@ -1,5 +1,6 @@
 """The supervisor's side of the template process, which makes the actors."""
 
+import itertools
 import os
 import shutil
 import signal
@@ -8,7 +9,7 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
 import trio
@@ -21,12 +22,13 @@ FORKS = sys.platform == "linux"
 _EXIT_S = 1
 
 
-class Spawner:
+class Template:
+    """Any number of phones may share one, and with it the memory of its preloaded modules."""
+
     def __init__(self, folder: Path, environment: Mapping[str, str], *, fork: bool) -> None:
         self.folder = folder
         self._fork = fork
-        # Never reused, so that no two processes share a socket path or an epoch.
-        self.epochs: Counter[Actor] = Counter()
+        self.tenants = itertools.count(1)
         # Whatever a library leaves in its temporary folder goes with ours. numpy's threads would only idle.
         self._environment = {**os.environ, **environment, "TMPDIR": str(folder), "OPENBLAS_NUM_THREADS": "1"}
         self._template: trio.Process | None = None
@@ -95,11 +97,35 @@ class Spawner:
                 await self._template.wait()
 
 
+class Spawner:
+    """One phone's use of a template: its own sockets and epochs, and the environment of its children."""
+
+    def __init__(self, template: Template, environment: Mapping[str, str]) -> None:
+        self.template = template
+        self.folder = template.folder / str(next(template.tenants))
+        self.environment = {**environment, "TMPDIR": str(self.folder)}
+        # Never reused, so that no two processes share a socket path or an epoch.
+        self.epochs: Counter[Actor] = Counter()
+
+
 @asynccontextmanager
-async def open_spawner(environment: Mapping[str, str], *, fork: bool = FORKS) -> AsyncIterator[Spawner]:
-    spawner = Spawner(make_socket_folder("perfowl-"), environment, fork=fork)
+async def open_template(environment: Mapping[str, str], *, fork: bool = FORKS) -> AsyncIterator[Template]:
+    template = Template(make_socket_folder("perfowl-"), environment, fork=fork)
     try:
-        yield spawner
+        yield template
     finally:
-        await spawner.aclose()
-        shutil.rmtree(spawner.folder, ignore_errors=True)
+        await template.aclose()
+        shutil.rmtree(template.folder, ignore_errors=True)
+
+
+@asynccontextmanager
+async def open_spawner(
+    environment: Mapping[str, str], *, fork: bool = FORKS, template: Template | None = None
+) -> AsyncIterator[Spawner]:
+    """Without a template to share, it has one of its own."""
+    async with AsyncExitStack() as cleanup:
+        template = template or await cleanup.enter_async_context(open_template(environment, fork=fork))
+        spawner = Spawner(template, environment)
+        spawner.folder.mkdir(0o700)
+        cleanup.callback(shutil.rmtree, spawner.folder, ignore_errors=True)
+        yield spawner

@@ -10,8 +10,8 @@ from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.records import Failure
 
 
-async def survey() -> list[AttachedDevice]:
-    found: dict[str, AttachedDevice] = {}
+async def survey(known: tuple[str, ...] = ()) -> list[AttachedDevice]:
+    found = {udid: AttachedDevice(udid, None, None, None, None, None) for udid in known}
 
     async def look(udid: str) -> None:
         device: Device | None = None
@@ -32,7 +32,8 @@ async def survey() -> list[AttachedDevice]:
     udids = await phone.attached_udids()
     async with anyio.create_task_group() as tasks:
         for udid in udids:
-            tasks.start_soon(look, udid)
+            if udid not in known:
+                tasks.start_soon(look, udid)
     return [found[udid] for udid in sorted(found)]
 
 
