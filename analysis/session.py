@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable
 
+from msgspec import UNSET
 from msgspec.structs import asdict
 
 from perfowl.analysis.annotations import Annotations
@@ -304,7 +305,7 @@ class Analysis:
                 planned_s=None if planned_ns is None else planned_ns / SECOND_NS,
                 cutoff_s=clock.seconds(end),
                 stop_cause=self._stop_cause,
-                speed=clock.speed,
+                speed=UNSET if clock.speed == 1 else clock.speed,
             ),
             headline=ledger.headline(),
             capability_revision=self._streams.capability_revision,

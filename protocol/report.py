@@ -157,10 +157,10 @@ class Check(Value, frozen=True):
     sentence: str
 
 
-class Timeline(Value, frozen=True, omit_defaults=True):
+class Timeline(Value, frozen=True):
     """Session time is ticks since the origin, and goes on while the phone sleeps.
 
-    `planned_s` alone is in the host's seconds. A virtual iPhone plays `speed` of its own in each.
+    `planned_s` alone is in the host's seconds. A virtual iPhone that keeps another pace has a `speed`.
     """
 
     timebase: tuple[int, int]
@@ -170,7 +170,7 @@ class Timeline(Value, frozen=True, omit_defaults=True):
     planned_s: float | None
     cutoff_s: float | None
     stop_cause: str | None
-    speed: float = 1.0
+    speed: float | UnsetType = UNSET
 
 
 class Screenshots(Value, frozen=True):

@@ -17,6 +17,7 @@ _PERIODS_S = {
 }
 _USUAL_PERIOD_S = (1, 0)
 _ALLOWED_PERIODS = 2
+_ROUNDING_S = 1e-6
 # A scene closes without waiting for their next sample, so its own covered time lacks the last period.
 _SLOW = (Source.BATTERY, Source.CRASH_REPORTS)
 
@@ -29,11 +30,8 @@ class Span(NamedTuple):
     def seconds(self) -> float:
         return max(self.end_s - self.start_s, 0.0)
 
-
-class _Measured(NamedTuple):
-    covered_s: float
-    # Time before the first sample and after the last that is not held against the metric.
-    allowed_s: float
+    def within(self, other: "Span") -> "Span":
+        return Span(max(self.start_s, other.start_s), min(self.end_s, other.end_s))
 
 
 def recorded(report: Report) -> Span:
@@ -46,47 +44,46 @@ def coverage(report: Report, scene: Scene | PooledScene | None, metric_id: str, 
     row = next((row for row in report.coverage if row.metric_id == metric_id), None)
     if row is None or not row.sample_count:
         return 0.0
-    whole = recorded(report)
-    seconds, (covered_s, allowed_s) = whole.seconds, _measure(report, row, whole)
+    whole, slow = recorded(report), BY_ID[metric_id].source in _SLOW
+    span = Span(scene.start_s, scene.end_s) if isinstance(scene, Scene) else whole
+    seconds, covered_s = span.seconds, _in_windows_s(report, row, span)
+    # A pulled cable would fit into a slow source's allowance, and most of a short scene into any.
+    lost = row.value_quality is Quality.DEGRADED and (slow or scene is not None)
+    allowed = [] if lost else _allowed_ends(report, row, span)
+    if isinstance(scene, PooledScene):
+        # An allowance for each of many short repeats would forgive them all, so only the session's holds.
+        repeats = [Span(each.start_s, each.end_s) for each in report.scenes if each.name == scene.name]
+        allowed = [end.within(repeat) for end in allowed for repeat in repeats]
+        seconds, covered_s = scene.seconds, scene.seconds - (whole.seconds - covered_s)
     if scene:
-        missing_in_session_s = max(seconds - covered_s, 0.0)
-        if isinstance(scene, Scene):
-            span = Span(scene.start_s, scene.end_s)
-            seconds, (in_windows_s, allowed_s) = span.seconds, _measure(report, row, span)
-        else:
-            # An allowance for each of many short repeats would forgive them all, so the session's holds.
-            seconds, in_windows_s = scene.seconds, 0.0
         # The app's state is no number, so it has no figures of its own.
-        figures = scene.summary["app.crashes"] if metric_id == APP_STATE else scene.metrics[metric_id]
-        covered_s = figures.covered_seconds
-        if BY_ID[metric_id].source in _SLOW:
-            covered_s = max(covered_s, in_windows_s, seconds - missing_in_session_s)
-    expected_s = max(seconds - allowed_s, covered_s) + unrecorded_s
-    return covered_s / expected_s if expected_s > 0 else 1.0
+        own = scene.summary["app.crashes"] if metric_id == APP_STATE else scene.metrics[metric_id]
+        covered_s = max(own.covered_seconds, covered_s) if slow else own.covered_seconds
+    expected_s = max(seconds - sum(end.seconds for end in allowed), covered_s) + unrecorded_s
+    return covered_s / expected_s if expected_s > _ROUNDING_S else 1.0
 
 
-def _measure(report: Report, row: LedgerRow, span: Span) -> _Measured:
-    source, listed = BY_ID[row.metric_id].source, row.coverage
-    inside = [
-        Span(max(window.start_s, span.start_s), min(window.end_s, span.end_s))
-        for window in listed
-        if window.start_s <= span.end_s and span.start_s <= window.end_s
-    ]
-    if not inside:
-        return _Measured(0.0, 0.0)
-    covered_s = sum(window.seconds for window in inside)
-    phone_s, host_s = _PERIODS_S.get(source, _USUAL_PERIOD_S)
-    allowance_s = _ALLOWED_PERIODS * max(phone_s, host_s * report.timeline.speed)
-    if source in _SLOW and row.value_quality is Quality.DEGRADED:
-        # A pulled cable would fit into so long an allowance.
-        allowance_s = 0.0
-    before_s, after_s = inside[0].start_s - span.start_s, span.end_s - inside[-1].end_s
-    if listed[-1].end_s < span.end_s:
-        if row.window_count > len(listed):
-            # The windows that the report does not list are known only by their sum.
-            unlisted_s = row.covered_seconds - sum(window.end_s - window.start_s for window in listed)
-            later_s = recorded(report).end_s - span.end_s
-            covered_s, after_s = covered_s + max(unlisted_s - later_s, 0.0), 0.0
-        elif row.collection_state is CollectionState.FAILED:
-            after_s = 0.0
-    return _Measured(covered_s, min(before_s, allowance_s) + min(after_s, allowance_s))
+def _in_windows_s(report: Report, row: LedgerRow, span: Span) -> float:
+    """The windows that the report does not list are known only by their sum, so this is a lower bound."""
+    listed = [Span(window.start_s, window.end_s) for window in row.coverage]
+    covered_s = sum(window.within(span).seconds for window in listed)
+    if row.window_count > len(listed):
+        unlisted = Span(listed[-1].end_s, recorded(report).end_s)
+        elsewhere_s = unlisted.seconds - unlisted.within(span).seconds
+        covered_s += max(row.covered_seconds - sum(window.seconds for window in listed) - elsewhere_s, 0.0)
+    return covered_s
+
+
+def _allowed_ends(report: Report, row: LedgerRow, span: Span) -> list[Span]:
+    """The time before the first sample and after the last that is not held against the metric."""
+    phone_s, host_s = _PERIODS_S.get(BY_ID[row.metric_id].source, _USUAL_PERIOD_S)
+    allowance_s = _ALLOWED_PERIODS * max(phone_s, host_s * (report.timeline.speed or 1))
+    begun = [window for window in row.coverage if window.start_s <= span.end_s]
+    if not begun:
+        return []
+    first_s = next((window.start_s for window in begun if window.end_s >= span.start_s), span.start_s)
+    last_s = begun[-1].end_s
+    ends = [Span(first_s - allowance_s, first_s), Span(last_s, last_s + allowance_s)]
+    # After the last listed window there may be more, and a source that failed was not waiting for a sample.
+    unsure = row.window_count > len(row.coverage) or row.collection_state is CollectionState.FAILED
+    return [end.within(span) for end in (ends[:1] if unsure and len(begun) == len(row.coverage) else ends)]

@@ -25,6 +25,7 @@ _UNCHOSEN_STOPS = {
     "disk-full": "the disk filled",
     "interrupted": "the recorder was interrupted",
     "client-gone": "the program that began it went away",
+    "closed": "the program that began it went away",
 }
 _ROUNDING = 1e-9
 
@@ -49,7 +50,7 @@ class Evidence:
         self._seconds = scene.seconds if isinstance(scene, PooledScene) else self._span.seconds
         # A scene that was over before the stop has lost nothing by it. Repeats may have.
         self._cut_short = self._span.end_s >= whole.end_s and timeline.stop_cause != "duration"
-        planned_s = (timeline.planned_s or 0) * timeline.speed
+        planned_s = (timeline.planned_s or 0) * (timeline.speed or 1)
         self._unrecorded_s = max(planned_s - whole.seconds, 0.0) if self._cut_short else 0.0
         self._deaths = [i for i in report.incidents if i.kind in _DEATHS and i.time_s < self._span.end_s]
 

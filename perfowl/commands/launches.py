@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from perfowl.commands import options
-from perfowl.commands.status import status_of_saved
+from perfowl.commands.check import BudgetFile
 from perfowl.protocol.commands import MOST_LAUNCHES, LaunchSeries, Prepare, SelectDevice, Start, parse_labels
 from perfowl.protocol.durations import SECOND_NS, parse_duration_ns
 from perfowl.protocol.plan import ScreenshotMode
@@ -31,10 +31,12 @@ def launches(
     condition: options.Condition = None,
     tunneld: options.Tunneld = None,
     virtual: options.Virtual = None,
+    budget: BudgetFile = None,
     json: options.JsonEvents = False,
 ) -> None:
     """Launch an app many times, and report each launch's phases with their median and P90."""
-    from perfowl.commands.running import run_to_the_end, watched
+    from perfowl.commands.judged_run import run_and_judge
+    from perfowl.commands.running import watched
 
     with watched(json=json) as emit:
         metrics = (
@@ -51,7 +53,7 @@ def launches(
             condition=condition,
             launches=LaunchSeries(count, warmup, parse_duration_ns(pause) / SECOND_NS),
         )
-        _, completeness = run_to_the_end(
-            virtual, SelectDevice(udid=udid, tunneld=tunneld), prepare, start, emit
+        status = run_and_judge(
+            virtual, SelectDevice(udid=udid, tunneld=tunneld), prepare, start, budget, emit
         )
-    raise typer.Exit(status_of_saved(completeness))
+    raise typer.Exit(status)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from perfowl.commands import options
-from perfowl.commands.status import status_of_saved
+from perfowl.commands.check import BudgetFile
 from perfowl.protocol.commands import OnExit, Prepare, SelectDevice, Start, parse_labels
 from perfowl.protocol.durations import parse_seconds
 from perfowl.protocol.plan import LaunchMode, ScreenshotMode
@@ -39,10 +39,12 @@ def record(
     ] = None,
     tunneld: options.Tunneld = None,
     virtual: options.Virtual = None,
+    budget: BudgetFile = None,
     json: options.JsonEvents = False,
 ) -> None:
     """Record an app and save a sealed report."""
-    from perfowl.commands.running import run_to_the_end, watched
+    from perfowl.commands.judged_run import run_and_judge
+    from perfowl.commands.running import watched
 
     with watched(json=json) as emit:
         prepare = Prepare(
@@ -60,7 +62,7 @@ def record(
             on_exit=on_exit,
             condition=condition,
         )
-        _, completeness = run_to_the_end(
-            virtual, SelectDevice(udid=udid, tunneld=tunneld), prepare, start, emit
+        status = run_and_judge(
+            virtual, SelectDevice(udid=udid, tunneld=tunneld), prepare, start, budget, emit
         )
-    raise typer.Exit(status_of_saved(completeness))
+    raise typer.Exit(status)

@@ -19,6 +19,7 @@ from perfowl.protocol import events
 from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.report import Snapshot
 from perfowl.store.reader import SavedSession
+from perfowl.terminal.judgement import print_judgement
 from perfowl.terminal.lines import Narrator, sentence, status_line
 from perfowl.terminal.live import LiveView
 from perfowl.terminal.output import open_console
@@ -54,12 +55,14 @@ def _show_lines(inbox: Events) -> None:
             print(status_line(event, elapsed_s), flush=True)
         elif isinstance(event, events.SessionSaved):
             _print_saved(event)
+        elif isinstance(event, events.Verdict):
+            _print_verdict(event)
         elif line := narrator.tell(event):
             print(line, flush=True)
 
 
 def _show_live(inbox: Events) -> None:
-    view, narrator, console, saved = LiveView(), Narrator(), open_console(), []
+    view, narrator, console, saved, verdicts = LiveView(), Narrator(), open_console(), [], []
     with Live(
         console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
     ) as live:
@@ -74,11 +77,20 @@ def _show_live(inbox: Events) -> None:
             view.take(event)
             if isinstance(event, events.SessionSaved):
                 saved.append(event)
+            elif isinstance(event, events.Verdict):
+                verdicts.append(event)
             elif line := narrator.tell(event):
                 warns = isinstance(event, events.Diagnostic | events.IncidentSeen | events.Error)
                 console.print(line, style="yellow" if warns else None)
     for last in saved:
         _print_saved(last)
+    for verdict in verdicts:
+        _print_verdict(verdict)
+
+
+def _print_verdict(event: events.Verdict) -> None:
+    print()
+    print_judgement(event.judgement)
 
 
 def _print_saved(event: events.SessionSaved) -> None:
