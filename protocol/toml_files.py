@@ -84,6 +84,8 @@ def _explain(complaint: str, root: type) -> tuple[str, str]:
         remedy = "write it as text in quotes"
     elif re.match(r"Expected `(int|float|bool)\b.*got `str`", cause):
         remedy = "write it without quotes"
+    elif cause == "Expected `array`, got `object`":
+        remedy = f"write it as a list; each table of a list is headed [[{key}]]"
     elif cause.startswith("Object missing"):
         remedy = "add that key"
     elif "matching regex" in cause:

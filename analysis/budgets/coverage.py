@@ -52,15 +52,26 @@ def coverage(report: Report, scene: Scene | PooledScene | None, metric_id: str, 
     allowed = [] if lost else _allowed_ends(report, row, span)
     if isinstance(scene, PooledScene):
         # An allowance for each of many short repeats would forgive them all, so only the session's holds.
-        repeats = [Span(each.start_s, each.end_s) for each in report.scenes if each.name == scene.name]
+        repeats = _listed_repeats(report, scene.name)
         allowed = [end.within(repeat) for end in allowed for repeat in repeats]
+        # The repeats lack no more than the whole session does.
         seconds, covered_s = scene.seconds, scene.seconds - (whole.seconds - covered_s)
+        covered_s = max(covered_s, sum(_in_windows_s(report, row, repeat) for repeat in repeats if slow))
     if scene:
         # The app's state is no number, so it has no figures of its own.
         own = scene.summary["app.crashes"] if metric_id == APP_STATE else scene.metrics[metric_id]
         covered_s = max(own.covered_seconds, covered_s) if slow else own.covered_seconds
     expected_s = max(seconds - sum(end.seconds for end in allowed), covered_s) + unrecorded_s
     return covered_s / expected_s if expected_s > _ROUNDING_S else 1.0
+
+
+def _listed_repeats(report: Report, name: str) -> list[Span]:
+    """One that begins inside another is not pooled."""
+    repeats: list[Span] = []
+    for scene in report.scenes:
+        if scene.name == name and (not repeats or scene.start_s >= repeats[-1].end_s):
+            repeats.append(Span(scene.start_s, scene.end_s))
+    return repeats
 
 
 def _in_windows_s(report: Report, row: LedgerRow, span: Span) -> float:

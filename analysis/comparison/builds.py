@@ -195,6 +195,12 @@ def _conclude(
         sides = each.difference.base, each.difference.candidate
         return any(side.count for side in sides) or any(out.reason != NO_VALUE for out in each.left_out)
 
+    def essential(each: Compared) -> bool:
+        # An app need not have every callback, even if all phases were asked for.
+        if all_essential and each.statistic not in LAUNCH_PHASES[:-1]:
+            return True
+        return (all_essential or each.statistic in ESSENTIAL) and expected(each)
+
     if regressed := having(ComparisonVerdict.REGRESSED):
         return ComparisonVerdict.REGRESSED, f"Regressed: {_names(regressed)}."
     units = f"{unit}{'es' if unit == 'launch' else 's'}"
@@ -205,7 +211,7 @@ def _conclude(
             f"Cannot judge: that takes {LEAST_RUNS} {units} a side; {have}.",
         )
     unjudged = having(ComparisonVerdict.CANNOT_JUDGE)
-    needed = [each for each in unjudged if all_essential or (each.statistic in ESSENTIAL and expected(each))]
+    needed = [each for each in unjudged if essential(each)]
     if needed or len(unjudged) == len(differences):
         sentence = f"Cannot judge: too few {units} have enough evidence for {_names(needed or unjudged)}."
         return ComparisonVerdict.CANNOT_JUDGE, sentence

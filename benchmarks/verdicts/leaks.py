@@ -114,20 +114,24 @@ def print_row(name, outcome):
     print(f"{name:36}{len(outcome.healthy):6}" + "".join(f"{100 * rate:8.1f}" for rate in rates), flush=True)
 
 
-def report(series_set, count, judge: Judge = through_trend):
-    """Print the table; true if the four-hour footprint series meet both targets."""
+def print_headings():
     headings = "".join(f"{heading:>8}" for heading in ("leak", "inconc.", "stable", "covered"))
     print(f"{'':42}{'% of leaking':^32}{'% of healthy':^32}")
     print(f"{'series':36}{'each':>6}{headings}{headings}")
+
+
+def report(series_set, count):
+    """Print the table; true if the four-hour footprint series meet both targets."""
+    print_headings()
     totals = {}
     for quantity, per_hour in LEAK_PER_HOUR.items():
-        outcomes = over_time(series_set, quantity, count, 4 * 3600, per_hour, judge)
+        outcomes = over_time(series_set, quantity, count, 4 * 3600, per_hour)
         for name, outcome in outcomes.items():
             print_row(f"  {name}", outcome)
         totals[quantity] = together(list(outcomes.values()))
         print_row(f"{quantity}, 4 h, {per_hour} {quantity.scale.unit}/h", totals[quantity])
     for minutes, per_hour in ((60, 60), (20, 600), (10, 600), (1, 600)):
-        outcomes = over_time(series_set, Quantity.FOOTPRINT, count, minutes * 60, per_hour, judge)
+        outcomes = over_time(series_set, Quantity.FOOTPRINT, count, minutes * 60, per_hour)
         print_row(f"footprint, {minutes} min, {per_hour} MiB/h", together(list(outcomes.values())))
     for repeats in (10, 20, 100):
         print_row(

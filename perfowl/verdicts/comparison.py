@@ -15,6 +15,9 @@ from perfowl.verdicts.budgets import find_scene
 
 MOST_SESSIONS = 1000
 
+# A series is compared launch by launch, and one launch has no P90.
+_COMPARABLE = [name for name in CATALOGUE if not fnmatchcase(name, "startup.*.p90")]
+
 
 def compare_sessions(
     base: Sequence[Path],
@@ -54,8 +57,9 @@ def compare_sessions(
 
 
 def _matching(pattern: str) -> list[str]:
-    if names := [name for name in CATALOGUE if fnmatchcase(name, pattern)]:
+    if names := [name for name in _COMPARABLE if fnmatchcase(name, pattern)]:
         return names
     meant = nearest_statistic(pattern)
+    meant = meant.removesuffix(".p90") if meant and meant not in _COMPARABLE else meant
     hint = f"try {meant}" if meant else "`perfowl show DIR --all` lists them"
     raise InputError("unknown-statistic", f"No statistic matches {pattern[:80]!r}; {hint}.")

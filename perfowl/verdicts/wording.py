@@ -22,7 +22,9 @@ def value_text(result: BudgetResult) -> str:
         return "-"
     rounded = quantity(value, result.unit)
     limits = [limit for limit in (result.min, result.max) if limit is not None and limit != value]
-    close = any(quantity(limit, result.unit) == quantity(float(value), result.unit) for limit in limits)
+    close = any(
+        quantity(float(limit), result.unit) == quantity(float(value), result.unit) for limit in limits
+    )
     return _exact(value, result.unit) if close or result.unit in ("B", "B/s") else rounded
 
 
