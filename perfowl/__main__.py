@@ -2,4 +2,6 @@
 
 from perfowl.cli import main
 
-main()
+# The workbench's reading processes run this file again, under another name.
+if __name__ == "__main__":
+    main()

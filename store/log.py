@@ -80,6 +80,26 @@ def read_messages(segment: Path, topics: Container[str] | None = None) -> Iterat
     raise LogError("does not end as an MCAP file does")
 
 
+def read_chunks(segment: Path, offset: int) -> Iterator[tuple[list[bytes], int | None]]:
+    """Each chunk's messages and the offset to go on from, which is None at the segment's end.
+
+    It begins at 0 or at an offset that it gave. A segment that is still growing ends in `LogError`.
+    """
+    with segment.open("rb") as file:
+        file.seek(offset or len(MCAP0_MAGIC))
+        for opcode, body in _records(file, _IN_FILE):
+            if opcode == Opcode.CHUNK:
+                records = _records(io.BytesIO(_unpack(body)), _IN_CHUNK)
+                yield (
+                    [data[_MESSAGE_HEAD_BYTES:] for kind, data in records if kind == Opcode.MESSAGE],
+                    file.tell(),
+                )
+            elif opcode == Opcode.FOOTER:
+                yield [], None
+                return
+    raise LogError("does not end as an MCAP file does")
+
+
 def _topic(channel: bytes) -> str:
     """It follows the channel's id and its schema's, after its own length."""
     return channel[8 : 8 + int.from_bytes(channel[4:8], "little")].decode(errors="replace")
