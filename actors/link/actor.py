@@ -69,7 +69,7 @@ class Link(SourceActor):
                 self._server = await asyncio.start_unix_server(self._accept, command.socket_path)
                 return Connected(self._phone.device)
             case Survey():
-                return Surveyed(await survey())
+                return Surveyed(await survey(command.known))
             case ListInstalled():
                 return Installed(await installed_apps(self._phone.services))
             case FindApp():
