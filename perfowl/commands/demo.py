@@ -1,9 +1,28 @@
 """`perfowl demo`: a short recording that needs nothing but the install."""
 
+import itertools
+
+import typer
+
 from perfowl.commands import options
-from perfowl.commands.record import record
+from perfowl.commands.status import status_of_saved
+from perfowl.protocol.commands import Prepare, SelectDevice, Start
+from perfowl.terminal.text import printable
 
 
 def demo(out: options.Out = None) -> None:
-    """Record ten eventful seconds of a virtual iPhone, and show the report."""
-    record(virtual="demo", duration="10s", out=out)
+    """Record ten eventful seconds of a virtual iPhone, show the report, and write it as a web page."""
+    from perfowl.api.session import Session
+    from perfowl.commands.running import run_to_the_end, watched
+    from perfowl.exports import html
+
+    with watched(json=False) as emit:
+        start = Start(out=str(out) if out else None, duration_s=10)
+        folder, completeness = run_to_the_end("demo", SelectDevice(), Prepare(), start, emit)
+    # Beside the session, which is sealed, and never over another file.
+    names = (f"{folder.name}{f'-{number}' if number > 1 else ''}.html" for number in itertools.count(1))
+    page = next(path for name in names if not (path := folder.with_name(name)).exists())
+    page.touch(0o600, exist_ok=False)
+    html.write(Session(folder), page, lambda done, total: None)
+    print(f"Open in a browser: {printable(str(page))}")
+    raise typer.Exit(status_of_saved(completeness))
