@@ -49,7 +49,17 @@ def read_toml(
     except RecursionError:
         raise refuse("its values are nested too deeply", "remove the nested brackets") from None
     except ValueError as error:
-        raise refuse(f"it is not valid TOML: {error}", "correct that line") from None
+        raise refuse(
+            f"it is not valid TOML: {error}{_quote(str(error), content)}", "correct that line"
+        ) from None
+
+
+def _quote(complaint: str, content: bytes) -> str:
+    """The line that tomllib names, with what cannot be seen, such as a no-break space, spelt out."""
+    if not (place := re.search(r"at line (\d+), column \d+\)\Z", complaint)):
+        return ""
+    line = content.decode("utf-8-sig").split("\n")[int(place[1]) - 1]
+    return f" in {line.rstrip(chr(13))[:80]!r}"
 
 
 def read_bounded(path: Path, limit_bytes: int) -> bytes:

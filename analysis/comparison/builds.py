@@ -15,13 +15,13 @@ from perfowl.analysis.comparison.directions import (
     USUAL,
     worse_direction,
 )
-from perfowl.analysis.comparison.inference import LEAST_RUNS, compare_samples
+from perfowl.analysis.comparison.inference import LEAST_RUNS, NEGLIGIBLE, compare_samples
 from perfowl.protocol.comparison import Build, Compared, Comparison, LeftOut
 from perfowl.protocol.errors import InputError
 from perfowl.protocol.report import PooledScene, Quality, Report, Scene, SeriesLaunch
 from perfowl.protocol.status import Status
 from perfowl.protocol.values import Failure
-from perfowl.protocol.verdicts import ComparisonVerdict
+from perfowl.protocol.verdicts import ComparisonVerdict, Direction
 
 __all__ = ["Comparison", "compare_builds"]
 
@@ -32,6 +32,8 @@ _NO_SCENE = "no-scene"
 # A death leaves the rest of its run unmeasured, but is itself certain.
 _DEATHS = ("app.crashes", "app.jetsams")
 _NAMED = 5
+# In standard deviations. Among a few runs, ties in another statistic can keep even this from being shown.
+_GLARING_EFFECT = 8
 
 
 class _Key(NamedTuple):
@@ -215,10 +217,23 @@ def _conclude(
     if needed or len(unjudged) == len(differences):
         sentence = f"Cannot judge: too few {units} have enough evidence for {_names(needed or unjudged)}."
         return ComparisonVerdict.CANNOT_JUDGE, sentence
+    if glaring := [each for each in having(ComparisonVerdict.NO_EVIDENCE) if _looks_far_worse(each)]:
+        sentence = f"Cannot judge: {_names(glaring)} looks far worse, but it takes more {units} to be sure."
+        return ComparisonVerdict.CANNOT_JUDGE, sentence
     for verdict in (ComparisonVerdict.IMPROVED, ComparisonVerdict.CHANGED):
         if found := having(verdict):
             return verdict, f"No regression was shown. {verdict.capitalize()}: {_names(found)}."
     return ComparisonVerdict.NO_EVIDENCE, "No difference was shown; the intervals say how large one may be."
+
+
+def _looks_far_worse(compared: Compared) -> bool:
+    found = compared.difference
+    if found.absolute is None or found.p_value is None or found.p_value > 1 - found.confidence:
+        return False
+    way = Direction.HIGHER if found.absolute.value > 0 else Direction.LOWER
+    negligible = found.relative is not None and abs(found.relative.value) <= 2 * NEGLIGIBLE
+    large = found.effect_size is None or abs(found.effect_size) >= _GLARING_EFFECT
+    return way is compared.worse and large and not negligible
 
 
 def _names(differences: list[Compared]) -> str:

@@ -57,7 +57,8 @@ def series_with(launches_ms):
     return replace(template(), session_id=next(_ids), series=Series(len(launches), 0, 0, {}, launches))
 
 
-def false_regressions(noise, sides, trials):
+def against_itself(noise, sides, trials):
+    """The shares of trials that are called regressed, and that are not judged."""
     rng = np.random.default_rng([comparison.NOISES.index(noise), *sides])
 
     def runs(how_many):
@@ -65,8 +66,10 @@ def false_regressions(noise, sides, trials):
         return [run_with(dict(zip(USUAL, row, strict=True))) for row in rows]
 
     verdicts = [compare_builds(*map(runs, sides)).verdict for _ in range(trials)]
-    assert ComparisonVerdict.CANNOT_JUDGE not in verdicts, "a verdict that is withheld cannot be a false one"
-    return verdicts.count(ComparisonVerdict.REGRESSED) / trials
+    return [
+        verdicts.count(each) / trials
+        for each in (ComparisonVerdict.REGRESSED, ComparisonVerdict.CANNOT_JUDGE)
+    ]
 
 
 def launches_regressed(launches, slowness, shared, trials):
@@ -96,10 +99,13 @@ def report(trials):
     """Print the tables; true if both targets are met."""
     print(f"A build against itself: % of {trials} comparisons regressed, over {len(USUAL)} statistics")
     print(f"{'runs':34}" + "".join(f"{f'{base} v {candidate}':>9}" for base, candidate in SIDES))
-    false, caught = [], []
+    false, unjudged, caught = [], [], []
     for noise in comparison.NOISES:
-        print_row(noise.__name__, rates := [false_regressions(noise, sides, trials) for sides in SIDES])
+        rates, withheld = zip(*(against_itself(noise, sides, trials) for sides in SIDES), strict=True)
+        print_row(noise.__name__, rates)
         false += rates
+        unjudged.append(withheld)
+    print_row("not judged, at most", np.max(unjudged, axis=0))
     print(f"\nLaunch series with 5% noise: % of {trials} comparisons")
     print(f"{'launches a side':34}" + "".join(f"{launches:9}" for launches in LAUNCHES))
     for shared, label in ((True, "shared noise"), (False, "separate noise")):

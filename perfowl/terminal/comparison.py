@@ -4,7 +4,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from rich.table import Table
 from rich.text import Text
 
 from perfowl.protocol.comparison import Build, Compared, Comparison
@@ -21,38 +20,56 @@ _STYLES = {
 }
 _LEGEND = "Means. The effect is Hedges' g, and p is corrected for all the statistics."
 _NAMED = 6
-# Below this many columns the table leaves out the effect and p, so that names stay whole.
-_NARROW = 110
+# A narrow terminal loses these columns, in this order, so that a row stays one line.
+_SPARED = ("Effect", "p", "Candidate", "Base")
+_GAP = "  "
 
 
 def print_comparison(comparison: Comparison) -> None:
     console = open_console()
     for line in _builds(comparison):
         console.print(printable(line), soft_wrap=True)
-    shown = [heading for heading in _HEADINGS if console.width >= _NARROW or heading not in ("Effect", "p")]
     for scene, differences in _by_scene(comparison).items():
-        table = Table(
-            box=None,
-            pad_edge=False,
-            header_style="bold",
-            padding=(0, 1 if console.width >= _NARROW else 0, 0, 1),
-        )
-        for heading in shown:
-            justify_right = heading not in ("Statistic", "Verdict")
-            table.add_column(heading, overflow="fold", justify="right" if justify_right else "left")
-        for each in differences:
-            cells = dict(zip(_HEADINGS, _cells(each), strict=True))
-            table.add_row(*(cells[heading] for heading in shown), style=_STYLES.get(each.difference.verdict))
         console.print(Text("" if scene is None else f"\nScene {printable(scene)}", "bold"))
-        console.print(table)
+        if moved := [each for each in differences if not _constant(each)]:
+            lines = _aligned(
+                [list(_HEADINGS), *map(_cells, moved)], console.width if console.is_terminal else None
+            )
+            styles = ["bold", *(_STYLES.get(each.difference.verdict) for each in moved)]
+            for line, style in zip(lines, styles, strict=True):
+                console.print(line, style=style, soft_wrap=True)
+        if same := [each.statistic for each in differences if _constant(each)]:
+            console.print(f"The same throughout: {', '.join(same)}.", style="dim", soft_wrap=True)
     console.print()
-    for line in [*([_LEGEND] if "p" in shown else []), *_left_out(comparison)]:
+    for line in (_LEGEND, *_left_out(comparison)):
         console.print(printable(line), style="dim", soft_wrap=True)
     for warning in comparison.warnings:
         console.print(printable(f"Warning: {warning.sentence}"), style="yellow", soft_wrap=True)
     console.print(
         printable(comparison.sentence), style=_STYLES.get(comparison.verdict, "bold"), soft_wrap=True
     )
+
+
+def _constant(compared: Compared) -> bool:
+    change = compared.difference.absolute
+    return change is not None and change.value == change.low == change.high == 0
+
+
+def _aligned(rows: list[list[str]], width: int | None) -> list[str]:
+    widths = {heading: max(len(row[at]) for row in rows) for at, heading in enumerate(_HEADINGS)}
+    for heading in _SPARED:
+        if width and sum(widths.values()) + len(_GAP) * (len(widths) - 1) > width:
+            del widths[heading]
+    return [
+        _GAP.join(
+            cell.ljust(widths[heading])
+            if heading in ("Statistic", "Verdict")
+            else cell.rjust(widths[heading])
+            for heading, cell in zip(_HEADINGS, row, strict=True)
+            if heading in widths
+        ).rstrip()
+        for row in rows
+    ]
 
 
 def markdown(comparison: Comparison) -> str:
@@ -100,7 +117,9 @@ def _by_scene(comparison: Comparison) -> dict[str | None, list[Compared]]:
 
 
 def _cells(compared: Compared) -> list[str]:
-    difference, unit = compared.difference, compared.unit
+    difference = compared.difference
+    # Such a statistic's name says what it is counted per.
+    unit = "count" if compared.unit in ("1/h", "1/10min") else compared.unit
 
     def mean(side: Side, name: str) -> str:
         if side.mean is None:
@@ -117,6 +136,8 @@ def _cells(compared: Compared) -> list[str]:
         relative = None
     change = relative or absolute
     bounds = [signed(end) for end in (change.low, change.high) if end is not None] if change else []
+    # The change has told the unit.
+    bounds = [bound.removesuffix(f" {unit}") for bound in bounds]
     effect, p_value = difference.effect_size, difference.corrected_p_value
     return [
         compared.statistic,

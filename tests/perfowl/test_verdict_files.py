@@ -44,6 +44,7 @@ def test_a_file_from_windows_reads_as_a_clean_one(tmp_path):
         (f"{PEAK}max = 1\nmin_coverage = nan", "`min_coverage`"),
         (f"{PEAK}max = 1\n{PEAK}", "budget[1]"),
         (f"{PEAK}max = nan", "finite"),
+        (f"{PEAK}max =\xa01\n", r"\xa0"),
         (f"{PEAK}max = inf", "finite"),
         (f"{PEAK}max = 1\nmin = 2", "`min`"),
         (f'{PEAK}max = "500 MB"', "budget[0].max"),

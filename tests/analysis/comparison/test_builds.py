@@ -66,6 +66,14 @@ def test_too_few_runs_show_the_difference_and_are_not_judged():
     assert compared(found, "memory.peak").difference.absolute.value == pytest.approx(100)
 
 
+def test_a_glaring_difference_that_three_runs_cannot_show_is_no_pass():
+    peaks, crashes = (200, 201, 202, 300, 301, 302), (1, 1, 0, 1, 0, 0)
+    every = [run_with({"memory.peak": a, "app.crashes": b}) for a, b in zip(peaks, crashes, strict=True)]
+    found = compare_builds(every[:3], every[3:])
+    assert (compared(found, "memory.peak").difference.verdict, found.status) == (Verdict.NO_EVIDENCE, 3)
+    assert compare_builds(every[3:], every[:3]).status == 0
+
+
 def test_a_thin_run_is_left_out_and_named():
     thin = replace(run(away=range(5, 60), memory_mib=1), session_id="thin")
     found = compare_builds(copies(run(), "a"), [thin, *copies(run(), "b")])
@@ -164,4 +172,4 @@ def test_a_series_is_not_compared_with_a_recording():
 
 def test_a_slower_launch_is_caught_and_an_equal_build_is_seldom_blamed():
     assert builds.launches_regressed(20, 1.1, True, 20)[1] >= 0.95
-    assert builds.false_regressions(comparison.correlated, (4, 4), 60) <= 0.05
+    assert sum(builds.against_itself(comparison.correlated, (4, 4), 60)) <= 0.05
