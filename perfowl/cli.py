@@ -24,6 +24,7 @@ from perfowl.commands import (
     qualify,
     record,
     recover,
+    rig,
     serve,
     show,
     verify,
@@ -61,6 +62,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
 for panel, commands in _PANELS.items():
     for command in commands:
         app.command(rich_help_panel=panel)(command)
+app.add_typer(rig.app, name="rig", rich_help_panel="Record")
 app.add_typer(chaos.app, name="chaos", rich_help_panel="Testing without a phone")
 
 

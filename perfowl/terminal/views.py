@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from rich.live import Live
@@ -30,6 +31,7 @@ _BACKLOG = 64
 _STATUS_LINE_S = (2, 60)
 _REFRESH_S = 0.25
 
+T = TypeVar("T")
 Events = queue.SimpleQueue[events.Event | None]
 
 
@@ -101,10 +103,16 @@ def _print_saved(event: events.SessionSaved) -> None:
     print(f"\n{sentence(event)}", flush=True)
 
 
-@contextlib.contextmanager
-def open_view(*, json: bool) -> Iterator[Callable[[events.Event], None]]:
-    inbox = Events()
+def open_view(*, json: bool) -> contextlib.AbstractContextManager[Callable[[events.Event], None]]:
     show = _show_json if json else _show_live if sys.stdout.isatty() else _show_lines
+    return shown_from_a_thread(show, lambda event: isinstance(event, Snapshot))
+
+
+@contextlib.contextmanager
+def shown_from_a_thread(
+    show: Callable[[queue.SimpleQueue[T | None]], None], is_snapshot: Callable[[T], bool]
+) -> Iterator[Callable[[T], None]]:
+    inbox = queue.SimpleQueue[T | None]()
 
     def show_until_the_end() -> None:
         try:
@@ -113,8 +121,8 @@ def open_view(*, json: bool) -> Iterator[Callable[[events.Event], None]]:
             # The reader has gone. Python would otherwise fail again when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
-    def emit(event: events.Event) -> None:
-        if thread.is_alive() and not (isinstance(event, Snapshot) and inbox.qsize() > _BACKLOG):
+    def emit(event: T) -> None:
+        if thread.is_alive() and not (is_snapshot(event) and inbox.qsize() > _BACKLOG):
             inbox.put(event)
 
     thread = threading.Thread(target=show_until_the_end, daemon=True)

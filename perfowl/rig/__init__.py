@@ -1,0 +1,1 @@
+"""Several phones, unattended, on one host or many."""
