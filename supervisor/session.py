@@ -66,7 +66,8 @@ def _now() -> str:
 async def _off_loop(write: Callable[..., T], *arguments: object) -> T:
     """A sync may take seconds, and other phones share this loop."""
     with trio.CancelScope(shield=True):
-        return await trio.to_thread.run_sync(write, *arguments)
+        result = await trio.to_thread.run_sync(write, *arguments)
+    return result
 
 
 class Session:
