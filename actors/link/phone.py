@@ -12,6 +12,7 @@ from pymobiledevice3.lockdown import LockdownClient, create_using_usbmux
 from pymobiledevice3.lockdown_service_provider import LockdownServiceProvider
 from pymobiledevice3.remote.userspace_tunnel import UserspaceRsdTunnel
 from pymobiledevice3.service_connection import ServiceConnection
+from pymobiledevice3.services.diagnostics import DiagnosticsService
 from pymobiledevice3.services.dvt.instruments.dvt_provider import DvtProvider
 from pymobiledevice3.services.installation_proxy import InstallationProxyService
 from pymobiledevice3.services.mobile_image_mounter import MobileImageMounterService
@@ -109,6 +110,13 @@ def require_trust(lockdown: LockdownClient) -> None:
         raise untrusted()
 
 
+async def says_it_is_locked(lockdown: LockdownClient) -> bool:
+    """Raises if it is locked so firmly that it starts no service. Else only its own word tells."""
+    with device_call("the lock check"):
+        async with DiagnosticsService(lockdown):
+            return lockdown.all_values.get("PasswordProtected") is True
+
+
 async def require_developer_image(device: Device, lockdown: LockdownClient) -> None:
     """By asking the image mounter, which spends no Instruments connection."""
     image_type = "Personalized" if _version(device.ios) >= (17,) else "Developer"
@@ -121,7 +129,8 @@ async def require_developer_image(device: Device, lockdown: LockdownClient) -> N
 def _no_developer_image() -> PerfowlError:
     return PerfowlError(
         "no-developer-image",
-        "The phone has no developer image mounted; run `pymobiledevice3 mounter auto-mount`.",
+        "The phone has no developer image mounted; run `perfowl doctor --mount` or "
+        "`pymobiledevice3 mounter auto-mount`.",
     )
 
 

@@ -81,7 +81,8 @@ class Processes:
             for name in ("Notes", "Chat")
         ]
         settings = InstalledApp("com.apple.Preferences", "Settings", "Preferences", "1.0", system=True)
-        self.installed = {app.bundle_id: app for app in (*others, settings, self.subject)}
+        safari = InstalledApp("com.apple.mobilesafari", "Safari", "MobileSafari", "1.0", system=True)
+        self.installed = {app.bundle_id: app for app in (*others, settings, safari, self.subject)}
         self.running: dict[int, Process] = {}
         self.changed: Feed[Process] = Feed()
         self.changes = 0

@@ -1,0 +1,1 @@
+"""What `perfowl doctor` checks, from usbmuxd to each source. It launches and kills nothing."""
