@@ -3,14 +3,20 @@
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import astuple
 
 from perfowl.api.session import Session
 from perfowl.exports.publishing import Progress
-from perfowl.exports.rows import descriptions, measurements
+from perfowl.exports.rows import Row, descriptions, measurements
 
 
 def write(session: Session, out: Path, progress: Progress) -> None:
     encode_lines = msgspec.json.Encoder().encode_lines
     with out.open("xb") as file:
-        file.writelines(encode_lines([row]) for row in descriptions(session))
+        # Readers take the columns from the first lines, which may come hours before the first jank.
+        file.writelines(encode_lines([_with_every_key(row)]) for row in descriptions(session))
         file.writelines(map(encode_lines, measurements(session, progress)))
+
+
+def _with_every_key(row: Row) -> dict[str, object]:
+    return dict(zip(Row.__struct_encode_fields__, astuple(row), strict=True))
