@@ -90,7 +90,7 @@ def _explain(complaint: str, root: type) -> tuple[str, str]:
         cause, remedy = f"there is no key {unknown[1][:80]!r}", _choose(unknown[1], key, root)
     elif unknown := re.fullmatch(r"Invalid enum value (.*)", cause, re.DOTALL):
         cause, remedy = f"{unknown[1][:80]} is not a choice", _choose(unknown[1], key, root)
-    elif cause.startswith("Expected `str`, got"):
+    elif cause.startswith(("Expected `str`, got", "Expected `str | null`, got")):
         remedy = "write it as text in quotes"
     elif re.match(r"Expected `(int|float|bool)\b.*got `str`", cause):
         remedy = "write it without quotes"
