@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -24,7 +25,7 @@ def _scenario_of(entry: Entry, name: str, home: Path, launch: LaunchMode) -> Sce
     scenario = load_scenario(name if name in built_in_names() else str(home.absolute() / name))
     given = {key: value.strip() for key, value in (("udid", entry.udid), ("model", entry.model)) if value}
     try:
-        changes = {
+        changes: dict[str, Any] = {
             "ios": (entry.ios or scenario.ios).strip(),
             "device": msgspec.convert(asdict(scenario.device) | given, Device),
             "app": replace(scenario.app, running=scenario.app.running or launch is LaunchMode.ATTACH),

@@ -6,6 +6,7 @@ from enum import StrEnum
 from msgspec.structs import replace
 
 from perfowl.protocol import events
+from perfowl.protocol.records import IncidentKind
 from perfowl.protocol.report import Snapshot
 from perfowl.protocol.status import Status
 from perfowl.protocol.values import Value
@@ -88,7 +89,9 @@ def _after(row: Row, event: events.Event) -> Row:
             return replace(row, stage=Stage.STARTING, snapshot=None, last_incident=0)
         case events.Recording():
             return replace(row, stage=Stage.RECORDING, began=time.monotonic(), planned_s=event.planned_s)
-        case events.IncidentSeen() if event.number > row.last_incident:
+        case events.IncidentSeen() if (
+            event.number > row.last_incident and event.incident_kind is not IncidentKind.KILLED
+        ):
             return replace(row, incidents=row.incidents + 1, last_incident=event.number)
         case events.Diagnostic():
             stage = row.stage

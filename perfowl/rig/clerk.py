@@ -13,6 +13,7 @@ from perfowl.exports.formats import Format
 from perfowl.exports.publishing import export
 from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.judgement import Judgement
+from perfowl.protocol.records import IncidentKind
 from perfowl.protocol.report import Report
 from perfowl.protocol.status import Status
 from perfowl.protocol.values import Failure
@@ -27,13 +28,16 @@ _NAMED_INCIDENTS = 5
 
 
 def _causes(report: Report) -> list[Failure]:
-    """What lost data, and how the app died."""
+    """What lost data, and how the app died. A cold launch's own kill is no cause."""
     causes = [Failure(p.reason, p.sentence) for p in report.problems if p.loses_data]
-    for incident in report.incidents[:_NAMED_INCIDENTS]:
+    deaths = [incident for incident in report.incidents if incident.kind is not IncidentKind.KILLED]
+    for incident in deaths[:_NAMED_INCIDENTS]:
         sentence = f"The app died at {clock(incident.time_s)}: {incident.kind}, {incident.reason}."
         causes.append(Failure(f"app-{incident.kind}", sentence))
-    if (more := report.incident_count - _NAMED_INCIDENTS) > 0:
-        causes.append(Failure("app-died", f"The app died {more} more times."))
+    if len(deaths) > _NAMED_INCIDENTS:
+        causes.append(
+            Failure("app-died", f"The report lists more, of {report.incident_count} incidents in all.")
+        )
     return causes
 
 

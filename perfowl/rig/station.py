@@ -74,9 +74,8 @@ def run_job(worker_name: str, topic: str, job: bytes) -> Parcel:
 async def withdraw_job(folder: str, cause: str | None, dask_worker: Any) -> bool:
     """Run on a worker. Returns whether the job had begun; if not, it never will. With a cause, it is stopped."""
     station: Station = dask_worker.extensions["perfowl"]
-    return await asyncio.to_thread(
-        trio.from_thread.run_sync, station.withdraw, folder, cause, trio_token=station.token
-    )
+    withdraw = partial(station.withdraw, folder, cause)
+    return await asyncio.to_thread(lambda: trio.from_thread.run_sync(withdraw, trio_token=station.token))
 
 
 class Station:
