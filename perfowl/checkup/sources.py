@@ -32,7 +32,12 @@ def cause_of(reason: str, sentence: str) -> str:
 
 def each_has_spoken(snapshot: Snapshot, *, app_running: bool) -> bool:
     """Every source that samples by itself has given a value, or a reason that it will not."""
-    heard = {BY_ID[metric_id].source for metric_id, m in snapshot.metrics.items() if m.value is not None}
+    heard = {
+        BY_ID[metric_id].source
+        for metric_id, latest in snapshot.metrics.items()
+        # An app that sends nothing may never move its network counters.
+        if latest.value is not None or latest.reason == "counter-frozen"
+    }
     heard |= {problem.source for problem in snapshot.problems if problem.source}
     if snapshot.screenshot_count:
         heard.add(Source.SCREENSHOTS)
