@@ -2,6 +2,9 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
+
+from msgspec import Meta
 
 from perfowl.protocol.codec import CodecError, Decoder
 from perfowl.protocol.derived import Derived
@@ -20,8 +23,8 @@ _decode: Decoder[Derived] = Decoder(Derived)
 
 
 class Place(Value, frozen=True, array_like=True):
-    segment: int = 1
-    offset: int = 0
+    segment: Annotated[int, Meta(ge=1, le=999_999)] = 1
+    offset: Annotated[int, Meta(ge=0, le=1 << 40)] = 0
 
 
 # One place in each of the derived logs.

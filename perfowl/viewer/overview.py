@@ -10,7 +10,7 @@ from perfowl.protocol.device import App, Device
 from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.frames import FRAME_QUALITIES
 from perfowl.protocol.plan import CapturePlan
-from perfowl.protocol.records import SessionStarted
+from perfowl.protocol.records import AppState, SessionStarted
 from perfowl.protocol.registry import METRICS
 from perfowl.protocol.report import (
     LiveReport,
@@ -62,6 +62,7 @@ def catalogue() -> dict[str, object]:
     return {
         "metrics": [{**msgspec.to_builtins(m), "countsEvents": counts_events(m)} for m in METRICS],
         "statistics": STATISTICS,
+        "appStates": list(AppState),
         "frameQualities": FRAME_QUALITIES,
     }
 

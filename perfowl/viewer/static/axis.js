@@ -27,14 +27,20 @@ class Axis {
     });
   }
 
+  // Two axes that are twins cover the same time, and move together.
+  get total() {
+    return Math.max(this.recording.endS, this.twin?.recording.endS ?? 0);
+  }
+
+  change(values, moved) {
+    for (const axis of this.twin ? [this, this.twin] : [this]) Object.assign(axis, values).request(moved);
+  }
+
   show(start, length) {
-    const total = this.recording.endS;
+    const total = this.total;
     length = Math.min(Math.max(length, SHORTEST_VIEW_S), total);
-    this.start = clamp(start, 0, total - length);
-    this.end = this.start + length;
-    this.whole = length === total;
-    this.following = this.end >= total - 1e-9;
-    this.request(true);
+    start = clamp(start, 0, total - length);
+    this.change({ start, end: start + length, whole: length === total, following: start + length >= total - 1e-9 }, true);
   }
 
   fit() {
@@ -58,15 +64,12 @@ class Axis {
   }
 
   point(time) {
-    this.hover = time;
-    this.request(false);
+    this.change({ hover: time }, false);
   }
 
   pin(time, length = this.length) {
-    this.pinned = time == null ? null : clamp(time, 0, this.recording.endS);
-    this.hover = null;
+    this.change({ pinned: time == null ? null : clamp(time, 0, this.total), hover: null }, false);
     if (time != null && (length !== this.length || time < this.start || time > this.end)) this.show(time - length / 2, length);
-    this.request(false);
   }
 
   ticks(pixels) {

@@ -15,11 +15,14 @@ class DisplayPanel extends Panel {
   constructor(timeline, ids, onRemove) {
     super(timeline, "Display Performance", ids, onRemove);
     this.height = 220;
-    this.mode = recalled("displayMode", "all");
     this.quality = el("span.badge.plain", { "data-quality": "" });
     this.modes = el(".segmented", { role: "group", "aria-label": "Mode" });
     fill(this.tools, this.quality, this.modes);
     this.decorate = { takes: (line, pixels) => line.id === FRAME_TIME && this.showsBars(pixels), draw: (plot) => this.drawFrames(plot) };
+  }
+
+  get mode() {
+    return this.timeline.view.mode;
   }
 
   lines() {
@@ -31,8 +34,8 @@ class DisplayPanel extends Panel {
 
   update() {
     const choose = (mode) => {
-      remember("displayMode", (this.mode = mode));
-      this.axis.request(true);
+      remember("displayMode", (this.timeline.view.mode = mode));
+      this.axis.change({}, true);
     };
     redraw(this.modes, this.mode, () => Object.entries(DISPLAY_MODES).map(([mode, label]) => button("", label, () => choose(mode), { "aria-pressed": mode === this.mode })));
     super.update();

@@ -25,7 +25,7 @@ function gapReason(recording, id, start, end) {
   const seen = [states.wordAt((start + end) / 2), ...wordsBetween(states, start, end)];
   const away = scope === "display" ? ["not-running", "background", "suspended"] : scope === "process" ? ["not-running"] : [];
   const state = away.find((each) => seen.includes(each));
-  if (state) return state === "not-running" ? "app not running" : `app ${state === "background" ? "in background" : state}`;
+  if (state) return `app-${state}`;
   const losses = recording.problems.filter((problem) => problem.losesData && [source, null].includes(problem.source));
   const isTail = end === recording.endS;
   if (losses.length && !(isTail && end - start < 2)) return [...new Set(losses.map((problem) => problem.reason))].join(", ");

@@ -46,7 +46,7 @@ const MOST_SCENE_ROWS = 3;
 // Scenes that overlap go in rows of their own.
 function sceneRows(recording) {
   const [rows, tones] = [[], new Map()];
-  for (const scene of recording.scenes) {
+  for (const scene of [...recording.scenes, ...recording.unsettledScenes]) {
     if (!tones.has(scene.name)) tones.set(scene.name, LINE_COLORS[tones.size % LINE_COLORS.length]);
     let row = rows.find((each) => each.at(-1).endS <= scene.startS + 1e-6);
     if (!row && rows.length < MOST_SCENE_ROWS) rows.push((row = []));
@@ -59,7 +59,7 @@ function drawLanes(canvas, recording, axis, scenes) {
   const events = [
     ...recording.notes.map((note) => ({ timeS: note.timeS, text: note.text, tone: "blue" })),
     ...recording.incidents.map((incident) => ({ timeS: incident.timeS, text: incident.kind, tone: incident.kind === "killed" ? "muted" : "red" })),
-  ].sort((a, b) => a.timeS - b.timeS);
+  ].sort(byTime);
   const rowCount = scenes.length + Boolean(recording.conditions.length) + Boolean(events.length);
   const pen = new LanePen(canvas, axis, 24 + 21 * rowCount);
   const { times, decimals } = axis.ticks(pen.pixels);
@@ -91,7 +91,7 @@ class Minimap {
       if (!event.buttons) return;
       const { left, width } = this.element.getBoundingClientRect();
       const share = (event.clientX - left - GUTTER.left) / (width - GUTTER.left - GUTTER.right);
-      axis.show(share * recording.endS - axis.length / 2, axis.length);
+      axis.show(share * axis.total - axis.length / 2, axis.length);
     };
     const grab = (event) => {
       this.element.setPointerCapture(event.pointerId);
@@ -102,10 +102,10 @@ class Minimap {
 
   update() {
     const { recording, axis } = this;
-    const [width, total] = [this.canvas.clientWidth, recording.endS];
+    const [width, total] = [this.canvas.clientWidth, axis.total];
     const pixels = width - GUTTER.left - GUTTER.right;
     Object.assign(this.frame.style, { left: `${GUTTER.left + (axis.start / total) * pixels}px`, width: `${(axis.length / total) * pixels}px` });
-    const key = [width, recording.revision, color("surface")].join();
+    const key = [width, total, recording.revision, color("surface")].join();
     if (key === this.drawnFor) return;
     this.drawnFor = key;
     const pen = new LanePen(this.canvas, { start: 0, end: total, length: total }, 28);

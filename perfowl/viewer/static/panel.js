@@ -44,9 +44,18 @@ class Panel {
   showReadings(time) {
     for (const { line, value } of this.entries ?? []) {
       const reading = time == null && !this.recording.running ? null : this.recording.reading(line.id, time, line.lane);
-      value.textContent = reading ? readingText(reading, line.unit) : "";
-      value.title = reading?.reason ?? "";
+      value.textContent = reading ? readingText(reading, line.unit) : this.rangeText(line);
+      value.title = reading ? reading.reason ?? "" : "Lowest and highest in view";
+      value.classList.toggle("aside", !reading);
     }
+  }
+
+  rangeText({ id, lane, unit }) {
+    const range = this.recording.tracks.get(id).lanes[lane].range(this.axis.start, this.axis.end);
+    if (!range) return NONE;
+    const [divisor] = scaled(range[1], unit);
+    const [low, high] = [figure(range[0] / divisor), quantity(range[1], unit)];
+    return low === figure(range[1] / divisor) ? high : `${low}${range[0] < 0 ? " to " : "–"}${high}`;
   }
 
   close() {
@@ -62,7 +71,7 @@ class StatePanel extends Panel {
     const { words } = this.recording.tracks.get(APP_STATE);
     const pen = new LanePen(this.lane, this.axis, 28);
     words.forEach(([start, word], index) => {
-      if (word) pen.band(start, words[index + 1]?.[0] ?? this.recording.endS, 2, word, word === "foreground" ? "green" : "orange");
+      if (word) pen.band(start, words[index + 1]?.[0] ?? this.recording.endS, 2, word, word === "foreground" ? "green" : CATALOGUE.appStates.includes(word) ? "orange" : "muted");
     });
   }
 }

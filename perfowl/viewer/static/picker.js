@@ -40,7 +40,7 @@ function openPicker(timeline) {
     for (const metric of METRICS.values()) {
       if (`${metric.id} ${metricName(metric.id)}`.toLowerCase().includes(wanted)) groups.set(metric.source, [...(groups.get(metric.source) ?? []), metric]);
     }
-    const sets = [...groups].map(([source, metrics]) => el("fieldset", el("legend", spoken(source)), metrics.map(choice)));
+    const sets = [...groups].map(([source, metrics]) => el("fieldset", el("legend", sourceName(source)), metrics.map(choice)));
     fill(list, sets.length ? sets : el("p.aside", "No metric has that in its name."));
   }
 

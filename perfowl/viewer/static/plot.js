@@ -55,7 +55,9 @@ class Plot {
       const outline = series.outline(axis.start, axis.end, pixels / 2, gapsBetween(recording, line.id, from, to));
       const bound = (bounds[line.side] ??= { least: 0, greatest: 0 });
       bound.unit = line.unit;
-      for (const value of outline[1]) {
+      // Charts side by side have the same scales.
+      const twin = axis.twin?.recording.tracks.get(line.id).lanes[line.lane]?.range(axis.twin.start, axis.twin.end);
+      for (const value of [...outline[1], ...(twin ?? [])]) {
         if (value > bound.greatest) bound.greatest = value;
         if (value < bound.least) bound.least = value;
       }

@@ -1,5 +1,7 @@
 // Everything known of one session. It only ever grows, a part at a time.
 
+const byTime = (a, b) => a.timeS - b.timeS;
+
 class Track {
   constructor() {
     this.lanes = [new Series()];
@@ -21,7 +23,9 @@ class Recording {
     this.frames = this.tracks.get(FRAME_TIME).lanes[0];
     this.frameFlags = new Column(Uint8Array);
     this.janks = new Series();
+    this.settledIncidents = [];
     this.incidents = [];
+    this.unsettledScenes = [];
     this.lastS = 0;
     this.revision = 0;
   }
@@ -39,8 +43,8 @@ class Recording {
     return (this.overview.report ?? this.overview.snapshot)?.problems ?? [];
   }
 
-  add(part) {
-    this.addFrames(framesOf(part, this.overview.timebase));
+  add(part, timebase = this.overview.timebase) {
+    this.addFrames(framesOf(part, timebase));
     for (const [id, columns] of Object.entries(part.metrics)) {
       const track = this.tracks.get(id);
       if (!track || id === FRAME_TIME) continue;
@@ -57,11 +61,30 @@ class Recording {
     for (const pool of part.pools ?? []) this.pools.set(pool.name, pool);
     const merge = (name, order) => part[name] && (this[name] = this[name].concat(part[name]).sort((a, b) => a[order] - b[order]));
     merge("scenes", "number");
-    merge("incidents", "timeS");
+    if (part.incidents) this.incidents = this.settledIncidents = this.settledIncidents.concat(part.incidents).sort(byTime);
     merge("notes", "timeS");
     merge("conditions", "startS");
     for (const screen of part.screens ?? []) if (screen[1]) this.screens.push(screen);
     this.revision++;
+  }
+
+  // The log has an incident or a scene only once it is settled. Until then, the phone's controller tells of it,
+  // or, where another process records, the app's state does.
+  addUnsettled(phone) {
+    const settled = this.settledIncidents;
+    this.incidents = settled;
+    this.unsettledScenes = [];
+    if (this.overview.report) return;
+    const deaths = this.tracks.get(APP_STATE).words.filter(([, word], index) => index > 0 && word === "not-running");
+    const seen = phone
+      ? phone.incidents.filter((each) => !settled.some(({ number }) => number === each.number)).map((each) => ({ ...each, kind: each.incidentKind }))
+      : deaths.filter(([timeS]) => timeS > (settled.at(-1)?.timeS ?? -9) + 5).map(([timeS]) => ({ timeS, kind: "ended", reason: "The app is gone; the cause is not settled yet." }));
+    this.incidents = [...settled, ...seen].sort(byTime);
+    const settledUntil = this.scenes.reduce((last, scene) => Math.max(last, scene.endS), 0);
+    phone?.sceneChanges.forEach(([startS, names], index, changes) => {
+      const endS = changes[index + 1]?.[0] ?? this.endS;
+      if (names.length && (startS + endS) / 2 > settledUntil) this.unsettledScenes.push({ name: names.join(", "), startS: Math.max(startS, settledUntil), endS });
+    });
   }
 
   addFrames({ times, intervals, flags }) {
@@ -97,12 +120,13 @@ class Recording {
       const value = Array.isArray(latest?.value) ? latest.value[lane] : latest?.value;
       return value == null ? { reason: latest?.reason ?? latest?.quality ?? absence(this, id) } : { value, quality: latest.quality };
     }
+    if (time > this.endS + 1e-6) return { reason: "after the end" };
     if (id === FRAME_TIME) {
       const frame = this.frameAt(time);
       if (frame) return frame.quality === "valid" ? { value: frame.ms, quality: "valid" } : { reason: frame.quality };
     }
     const track = this.tracks.get(id);
-    if (id === APP_STATE) return track.wordAt(time) ? { value: track.wordAt(time) } : { reason: "not yet known" };
+    if (id === APP_STATE) return CATALOGUE.appStates.includes(track.wordAt(time)) ? { value: track.wordAt(time) } : { reason: track.wordAt(time) ?? "not yet known" };
     const [gap] = gapsBetween(this, id, time, time);
     if (gap && gap.start < time && time < gap.end) return { reason: gap.reason };
     const series = track.lanes[lane];

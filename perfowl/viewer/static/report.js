@@ -7,14 +7,18 @@ function embeddedBytes(name) {
   return bytes;
 }
 
-async function openReport(main, nav) {
+async function readReport() {
   const overview = parseJSON(await inflate(embeddedBytes("overview")));
   const recording = new Recording(overview, async (key) => `data:image/jpeg;base64,${embedded(key)}`);
   const parts = [];
   while (embedded(`part-${parts.length}`)) parts.push(openPart(embeddedBytes(`part-${parts.length}`)));
   for (const part of parts) recording.add(await part);
   recording.screens = JSON.parse(embedded("screens"));
-  const viewer = new Viewer(recording);
+  return recording;
+}
+
+async function openReport(main, nav) {
+  const viewer = new Viewer(await readReport());
   fill(main, viewer.element);
   fill(nav, viewer.contents());
 }

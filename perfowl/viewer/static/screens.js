@@ -24,16 +24,10 @@ class Strip {
     this.element.hidden = !recording.screens.length;
     const pixels = this.track.clientWidth;
     if (!pixels) return;
-    // Slots lie on a fixed grid, so that a pan moves the pictures and a growing session keeps them.
-    const step = 2 ** (Math.ceil(4 * Math.log2((axis.length * THUMBNAIL_PX) / pixels)) / 4);
     const wanted = new Map();
-    for (let slot = Math.floor(axis.start / step); slot * step < axis.end; slot++) {
-      const middle = (slot + 0.5) * step;
-      const [timeS, key] = recording.screenAt(middle);
-      if (Math.abs(timeS - middle) > step / 2) continue;
+    for (const [centre, [timeS, key]] of this.places((axis.length * THUMBNAIL_PX) / pixels)) {
       const image = this.shown.get(timeS) ?? this.track.appendChild(el("img", { alt: "", draggable: false, decoding: "async" }));
       showPicture(image, recording, key);
-      const centre = step * 2 < 1 ? timeS : middle;
       image.style.transform = `translateX(${((centre - axis.start) / axis.length) * pixels - THUMBNAIL_PX / 2}px)`;
       wanted.set(timeS, image);
     }
@@ -43,6 +37,17 @@ class Strip {
       image.remove();
     }
     this.shown = wanted;
+  }
+
+  // As [centre, screen]. Where not all fit, they take slots on a fixed grid, which a pan only moves.
+  places(widthS) {
+    const { recording, axis } = this;
+    const indexFrom = (time) => firstFrom(recording.screens.length, (index) => recording.screens[index][0], time);
+    const inView = recording.screens.slice(indexFrom(axis.start - widthS), indexFrom(axis.end + widthS));
+    if (inView.every((screen, index) => !index || screen[0] - inView[index - 1][0] >= 0.9 * widthS)) return inView.map((screen) => [screen[0], screen]);
+    const step = 2 ** (Math.ceil(8 * Math.log2(widthS)) / 8);
+    const middles = Array.from({ length: Math.ceil(axis.length / step) + 1 }, (_, slot) => (Math.floor(axis.start / step) + slot + 0.5) * step);
+    return middles.map((middle) => [middle, recording.screenAt(middle)]).filter(([middle, screen]) => Math.abs(screen[0] - middle) < step / 2);
   }
 
   follow(time) {

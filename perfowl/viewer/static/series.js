@@ -107,6 +107,13 @@ class Series {
     return [low, high];
   }
 
+  // The least and the greatest value between two times, or null.
+  range(start, end) {
+    this.grow();
+    const [low, high] = this.extremes(this.indexFrom(start), this.indexFrom(end + 1e-9));
+    return low < 0 ? null : [this.values[low], this.values[high]];
+  }
+
   // Calls `visit(from, to)` for each pixel that has samples. Pixels lie on a fixed grid, so a pan does not shimmer.
   eachPixel(start, end, pixels, visit) {
     this.grow();

@@ -6,6 +6,7 @@ class Timeline {
     const axis = (this.axis = new Axis(recording, (moved) => this.draw(moved)));
     this.chosen = new Set(recalled("charts", DEFAULT_CHARTS).filter((id) => METRICS.has(id)));
     this.hidden = new Set(recalled("hiddenLines", []));
+    this.view = { mode: recalled("displayMode", "all") };
     this.panels = new Map();
     Object.assign(this, { minimap: new Minimap(recording, axis), strip: new Strip(recording, axis), inspector: new Inspector(this) });
     Object.assign(this, { lanes: el("canvas.lane.timed"), charts: el(".charts"), hoverLine: el(".cursor"), pinLine: el(".cursor.pinned"), range: el("span.aside.range") });
@@ -39,12 +40,21 @@ class Timeline {
     for (const id of ids) this.chosen[wanted ? "add" : "delete"](id);
     remember("charts", [...this.chosen]);
     this.arrange();
+    this.twin?.arrange();
   }
 
   toggleLine(key) {
     if (!this.hidden.delete(key)) this.hidden.add(key);
     remember("hiddenLines", [...this.hidden]);
-    this.repaint();
+    this.axis.change({}, true);
+  }
+
+  // Side by side, two timelines share their view, cursor, scales and choice of charts.
+  pairWith(other) {
+    Object.assign(this, { twin: other, chosen: other.chosen, hidden: other.hidden, view: other.view });
+    [other.twin, this.axis.twin, other.axis.twin] = [this, other.axis, this.axis];
+    this.arrange();
+    this.axis.fit();
   }
 
   arrange() {

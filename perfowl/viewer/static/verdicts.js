@@ -54,7 +54,7 @@ function incidentList(recording, timeline, shown) {
     el("td.prose", incident.reason),
     el("td.number", incident.pid ?? NONE),
     el("td.number", quantity(incident.lastFootprintBytes, "B")),
-    el("td.aside", incident.reportFile ? `${incident.reportFile.name} in ${incident.reportFile.pack}` : "none"),
+    el("td.aside", incident.reportFile ? `${incident.reportFile.name} in ${incident.reportFile.pack}` : recording.running ? "none yet" : "none"),
   );
   const incidents = toldIncidents(recording);
   const headings = ["Time", "Kind", "Reason", "pid#", "Last footprint#", "Crash report"];

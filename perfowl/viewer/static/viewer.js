@@ -12,7 +12,7 @@ function standingBadges({ standing, origin, completeness }) {
 class Viewer {
   constructor(recording, actions = null) {
     Object.assign(this, { recording, actions, timeline: new Timeline(recording) });
-    Object.assign(this, { heading: el(".heading"), first: el(".stack"), summary: el(".stack"), last: el(".stack") });
+    Object.assign(this, { heading: el(".heading"), first: el(".stack"), summary: el(".stack.summary"), last: el(".stack.last") });
     this.shown = { incidents: { count: 5 }, scenes: { count: 9 } };
     this.element = el(".stack.viewer", this.heading, this.first, this.summary, this.timeline.element, this.last);
     this.update();
@@ -23,8 +23,9 @@ class Viewer {
     const { overview } = recording;
     const { report, standing } = overview;
     document.title = `${appName(overview.app)} · Perfowl`;
+    this.element.dataset.standing = standing;
     redraw(this.heading, [standing, overview.app, Math.round(recording.endS)], () => this.title());
-    redraw(this.first, [standing, recording.problems, recording.incidents.length], () => [
+    redraw(this.first, [standing, recording.problems, recording.incidents], () => [
       overview.origin === "virtual" && el("p.banner.virtual", "These figures were played by a virtual iPhone, not measured on a real one."),
       overview.trouble && el("p.banner.bad", overview.trouble),
       report && verdictRow(recording),

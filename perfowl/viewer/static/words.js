@@ -28,13 +28,15 @@ const NAMES = {
   "ios.gpu.renderer_utilization": "Renderer",
   "ios.gpu.tiler_utilization": "Tiler",
 };
-const SPELLINGS = { cpu: "CPU", gpu: "GPU", fps: "FPS", uikit: "UIKit", recv: "receive", process: "app", sysmon: "" };
+const SOURCE_NAMES = { "sysmon-process": "App process", "sysmon-system": "Device" };
+const SPELLINGS = { cpu: "CPU", gpu: "GPU", fps: "FPS", uikit: "UIKit", recv: "receive", process: "app" };
 
 function spoken(id) {
   const text = id.split(/[._-]/).map((word) => (Object.hasOwn(SPELLINGS, word) ? SPELLINGS[word] : word)).join(" ").trim();
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
 
+const sourceName = (source) => SOURCE_NAMES[source] ?? spoken(source);
 const metricName = (id) => NAMES[id] ?? spoken(id.replace(/^ios\./, ""));
 const FIXED = [0, 1, 2].map((n) => new Intl.NumberFormat("en-US", { minimumFractionDigits: n, maximumFractionDigits: n }));
 const count = (value) => FIXED[0].format(value);
@@ -51,13 +53,13 @@ function scaled(value, unit) {
     const power = clamp(Math.floor(Math.log2(Math.abs(value) || 1) / 10), 0, 3);
     return [1024 ** power, ["B", "KiB", "MiB", "GiB"][power] + unit.slice(1)];
   }
-  return [1, ["count", "flag", "level", "cost", "state"].includes(unit) ? "" : unit === "1/s" ? "/s" : unit];
+  return [1, ["count", "flag", "level", "cost", "state"].includes(unit) ? "" : unit.replace(/^1\//, "/")];
 }
 
 function quantity(value, unit) {
   if (value == null || Number.isNaN(value)) return NONE;
   const [divisor, shown] = scaled(value, unit);
-  return figure(value / divisor) + (/^[%/]|^$/.test(shown) ? "" : " ") + shown;
+  return figure(value / divisor) + (/^[%/]|^$/.test(shown) ? "" : "\u00a0") + shown;
 }
 
 const signed = (value, unit) => (value > 0 ? "+" : "") + quantity(value, unit);

@@ -1,0 +1,1 @@
+"""`perfowl serve`: the HTTP API, and the page that records and shows sessions through it."""
