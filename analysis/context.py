@@ -154,6 +154,9 @@ class Waiting(Generic[T]):
         self._context = context
         self._queue: deque[tuple[int, int | None, T]] = deque()
 
+    def __len__(self) -> int:
+        return len(self._queue)
+
     def add(self, item: T, host_ns: int, ticks: int | None = None) -> None:
         self._queue.append((host_ns, ticks, item))
 

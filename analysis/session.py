@@ -230,7 +230,7 @@ class Analysis:
     def _passed(self) -> int:
         """The time that every running source with a sample each second has been committed up to."""
         committed = self._books.committed | {Source.DISPLAY: self._display.settled}
-        running = (source for source in self._books.ledger.unended() if source in _PROMPT)
+        running = _PROMPT & {*self._books.ledger.unended(), *self._streams.waiting()}
         return min([self._context.horizon, *(committed.get(source, 0) for source in running)])
 
     def figures(self) -> Figures:

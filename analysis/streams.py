@@ -49,6 +49,11 @@ class Streams:
         if self._wants_state:
             self._states.extend((span, provenance) for span in spans)
 
+    def waiting(self) -> set[Source]:
+        """The sources with something that has yet to be committed."""
+        sources = {source for source, waiting in self._waiting.items() if waiting}
+        return sources | {Source.LIFECYCLE} if self._states else sources
+
     def advance(self) -> None:
         for waiting in self._waiting.values():
             for time, arrival in waiting.measured():

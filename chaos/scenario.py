@@ -154,7 +154,7 @@ class Replay(Table, frozen=True):
 class Scenario(Table, frozen=True):
     ios: str = "17.5"
     seed: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 1
-    speed: Annotated[float, Meta(ge=0.001, le=100_000)] = 1.0
+    speed: Annotated[float, Meta(ge=0.001, le=1000)] = 1.0
     timebase: tuple[TimebasePart, TimebasePart] = (125, 3)
     device: Device = Device()
     clock: Clocks = Clocks()

@@ -26,7 +26,7 @@ from perfowl.store.reader import DamagedError, not_a_session, read_attachment, s
 from perfowl.store.results import Results
 from perfowl.store.salvage import checkpointed_sequence, intact_entries
 from perfowl.store.seal import RECOVERY_SEAL
-from perfowl.verification import Progress
+from perfowl.verification import Progress, replaying
 
 
 class Recovery(Value, frozen=True):
@@ -41,6 +41,11 @@ class Recovery(Value, frozen=True):
 
 
 def recover(original: Path, folder: Path, progress: Progress = lambda done, total: None) -> Recovery:
+    with replaying(original):
+        return _rebuild(original, folder, progress)
+
+
+def _rebuild(original: Path, folder: Path, progress: Progress) -> Recovery:
     if not (original / layout.RAW).is_dir():
         raise not_a_session(original)
     if is_held(original):

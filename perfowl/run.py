@@ -8,7 +8,7 @@ import trio
 from msgspec.structs import replace
 
 from perfowl.protocol import commands, events
-from perfowl.protocol.errors import InputError, PerfowlError, PoisonedError, innermost
+from perfowl.protocol.errors import InputError, PerfowlError, PoisonedError, innermost, stopped_early
 from perfowl.protocol.plan import LaunchMode
 from perfowl.protocol.report import Completeness
 from perfowl.supervisor.controller import Controller, Setting, open_controller
@@ -94,7 +94,7 @@ class Run:
     ) -> tuple[Path, Completeness]:
         for command in (select, prepare, start):
             if self._stopped:
-                raise PerfowlError("stopped", "Stopped before recording began, so nothing was recorded.")
+                raise stopped_early()
             if command is start and self._ends_at is not None:
                 command = replace(start, duration_s=max(self._ends_at - trio.current_time(), 1))
             await controller.ask(command)

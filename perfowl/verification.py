@@ -1,7 +1,8 @@
 """The independent audit of a saved session: every byte against the seal, and the report against a replay."""
 
+import contextlib
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from perfowl.analysis.session import ALGORITHM_VERSIONS, Analysis
@@ -33,6 +34,17 @@ class Verification(Value, frozen=True):
     record_count: int
 
 
+@contextlib.contextmanager
+def replaying(folder: Path) -> Iterator[None]:
+    """A record can be well formed and pass its checksum, and still hold what no recorder writes."""
+    try:
+        yield
+    except (ArithmeticError, LookupError, ValueError) as error:
+        raise DamagedError(
+            folder, layout.RAW, f"holds a record that cannot be replayed ({error!r})"
+        ) from error
+
+
 def verify(folder: Path, progress: Progress = lambda done, total: None) -> Verification:
     """Raises `PerfowlError`, naming the file, unless the session is exactly what was sealed."""
     session = SavedSession(folder)
@@ -45,7 +57,8 @@ def verify(folder: Path, progress: Progress = lambda done, total: None) -> Verif
         raise DamagedError(folder, layout.MANIFEST, "disagrees with the seal")
     comparable = seal.algorithm_versions == ALGORITHM_VERSIONS
     if comparable:
-        _replay(session, progress)
+        with replaying(folder):
+            _replay(session, progress)
     return Verification(
         session_id=seal.session_id,
         integrity_mode=REPLAYED if comparable else BYTES_ONLY,

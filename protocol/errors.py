@@ -27,3 +27,7 @@ def innermost(error: BaseException) -> BaseException:
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     return error
+
+
+def stopped_early() -> PerfowlError:
+    return PerfowlError("stopped", "Stopped before recording began, so nothing was recorded.")

@@ -14,7 +14,7 @@ import trio
 
 from perfowl.protocol import commands, control
 from perfowl.protocol.device import parse_tunneld
-from perfowl.protocol.errors import InputError, PerfowlError, innermost
+from perfowl.protocol.errors import InputError, PerfowlError, innermost, stopped_early
 from perfowl.protocol.events import EVENT_SCHEMA_VERSION, Answer, Error
 from perfowl.protocol.plan import CapturePlan, LaunchMode
 from perfowl.protocol.sources import Actor
@@ -32,7 +32,7 @@ from perfowl.supervisor.spawner import FORKS, Template, open_spawner
 MOST_WAITING = 1000
 
 _SUPERSEDED = PerfowlError("superseded", "A later choice of phone or app replaced this one.")
-_STOPPED = PerfowlError("stopped", "Stopped before recording began, so nothing was recorded.")
+_STOPPED = stopped_early()
 
 
 class Setting(Value, frozen=True):

@@ -15,8 +15,9 @@ import trio
 from perfowl.protocol import commands, control, events
 from perfowl.protocol.channel import dial_one_way
 from perfowl.protocol.control import Done
+from perfowl.protocol.device import Condition
 from perfowl.protocol.durations import SECOND_NS
-from perfowl.protocol.errors import PerfowlError, PoisonedError, innermost
+from perfowl.protocol.errors import PerfowlError, PoisonedError, innermost, stopped_early
 from perfowl.protocol.plan import LaunchMode
 from perfowl.protocol.records import (
     ClockMapping,
@@ -66,8 +67,8 @@ def _now() -> str:
 async def _off_loop(write: Callable[..., T], *arguments: object) -> T:
     """A sync may take seconds, and other phones share this loop."""
     with trio.CancelScope(shield=True):
-        result = await trio.to_thread.run_sync(write, *arguments)
-    return result
+        return await trio.to_thread.run_sync(write, *arguments)
+    raise AssertionError("A shielded scope that nobody holds cannot be cancelled.")
 
 
 class Session:
@@ -97,6 +98,7 @@ class Session:
         self._cleanup = contextlib.ExitStack()
         self._records, self._unsent = trio.open_memory_channel[Record](math.inf)
         self._stopped = trio.Event()
+        self._gathering = trio.CancelScope()
         self._ticks_since_checkpoint = 0
         self._investigated = 0
 
@@ -117,6 +119,7 @@ class Session:
         self._emit(events.Stopping(cause))
         self._acknowledged_ms = self._since_stop_ms()
         self._stopped.set()
+        self._gathering.cancel()
 
     async def activate(self, bundle_id: str) -> None:
         await self._launcher.activate(bundle_id)
@@ -140,7 +143,8 @@ class Session:
             self._cleanup.close()
             self._crew.stopping = False
 
-    async def _open(self, nursery: trio.Nursery) -> None:
+    async def _gather(self) -> tuple[SessionStarted, Child, Condition | None]:
+        """All that a session needs before it has a folder."""
         preparation, crew, folder, start = self._preparation, self._crew, self.folder, self._start
         dvt = crew.children[Actor.DVT]
         # A session that goes on from another waits for the app, as that one would have.
@@ -167,6 +171,14 @@ class Session:
             clock=await dvt.ask(control.ReadClock(), ClockMapping),
             launches=start.launches,
         )
+        return started, report, condition
+
+    async def _open(self, nursery: trio.Nursery) -> None:
+        preparation, crew, folder, start = self._preparation, self._crew, self.folder, self._start
+        with self._gathering:
+            started, report, condition = await self._gather()
+        if self._gathering.cancelled_caught:
+            raise stopped_early()
         plan_file = await _off_loop(claim_folder, folder, preparation.plan)
         self._cleanup.enter_context(hold_folder(folder))
         self._manifest = first_manifest(started, self._control_socket)

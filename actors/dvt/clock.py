@@ -11,6 +11,8 @@ from perfowl.protocol.records import ClockMapping
 
 # Crystals differ by less than this, so measuring for longer adds nothing.
 _FINEST_ERROR = 1e-4
+_SLOW_NS = 200_000_000
+_ATTEMPTS = 2
 
 
 class DeviceClock:
@@ -24,9 +26,13 @@ class DeviceClock:
     async def read(self) -> ClockMapping:
         # One at a time, so that mappings are in the order of both clocks.
         async with self._reading:
-            before_ns = time.monotonic_ns()
-            reply = await self._device_info.call("machTimeInfo")
-            round_trip_ns = time.monotonic_ns() - before_ns
+            # A slow answer may span a sleep, and then belongs to neither side of it.
+            for _ in range(_ATTEMPTS):
+                before_ns = time.monotonic_ns()
+                reply = await self._device_info.call("machTimeInfo")
+                round_trip_ns = time.monotonic_ns() - before_ns
+                if round_trip_ns <= _SLOW_NS:
+                    break
         # Absolute time and the timebase; newer releases add continuous time, Unix time and the zone.
         items = [*reply, *[None] * 5][:5] if isinstance(reply, list) else [None] * 5
         ticks, numerator, denominator, continuous_ticks = map(integer, items[:4])

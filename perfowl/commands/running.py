@@ -1,5 +1,6 @@
 """What the commands that record have in common: a view of the events, the signals, and the exit status."""
 
+import atexit
 import contextlib
 import signal
 from collections.abc import Callable, Iterator
@@ -65,6 +66,8 @@ def stop_on_signals(stop: Callable[[str], None]) -> None:
         # Under nohup a hangup is ignored, and stays so.
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, on_signal)
+        # Python restores the fatal default while it shuts down, unless the signal is ignored.
+        atexit.register(signal.signal, number, signal.SIG_IGN)
 
 
 def run_to_the_end(

@@ -1,7 +1,5 @@
 """A short, fixed-seed run of every target."""
 
-import re
-
 import pytest
 
 from tests.fuzz.runner import TARGETS, fuzz
@@ -9,8 +7,6 @@ from tests.fuzz.runner import TARGETS, fuzz
 pytestmark = pytest.mark.xdist_group("fuzz")
 
 _COUNTS = {"signposts": 150, "channel": 60, "session": 30, "edited_records": 20}
-# The reader takes an edited record that is well formed; what these then do with its values is not parsing.
-_PAST_THE_PARSERS = re.compile(r" at (analysis/(?!kernel|launch)|protocol/plan|store/(journal|packs))")
 
 
 @pytest.mark.parametrize("target", TARGETS)
@@ -21,7 +17,4 @@ def test_malformed_input_is_taken_or_refused_within_the_caps(target, tmp_path, m
     result = fuzz(target, 1, tmp_path, count=count)
     assert result.outcomes.total() == count
     assert result.outcomes["refused"] > 0
-    findings = list(result.findings.values())
-    if target == "edited_records" and findings and all(map(_PAST_THE_PARSERS.search, result.findings)):
-        pytest.xfail(f"replay trusts the values of well-formed records: {findings}")
-    assert findings == []
+    assert list(result.findings.values()) == []

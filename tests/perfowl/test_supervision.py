@@ -77,7 +77,7 @@ def test_a_replugged_phone_resumes_and_a_crash_in_the_gap_is_still_found(tmp_pat
     assert_no_sysmon_value_is_wrong(played)
     [incident], [death] = played.report["incidents"], played.truth("exit")
     assert (played.status, incident["kind"], incident["pid"]) == (3, "crash", death["pid"])
-    assert unplug["ticks"] < played.absolute(incident["timeS"]) < replug["ticks"] or ios == "16.7"
+    assert played.absolute(incident["timeS"]) == pytest.approx(death["ticks"], abs=24_000_000)
 
 
 def test_a_stop_while_the_phone_is_away_still_saves(tmp_path):
@@ -205,3 +205,26 @@ def test_low_space_ends_screenshots_first_and_then_seals(tmp_path):
         {("screenshots", "disk-low")},
     )
     assert played.truth("screenshot")[-1]["ticks"] < played.cutoff_ticks - 48_000_000
+
+
+@pytest.mark.parametrize(
+    ("ios", "interruption"),
+    [
+        ("18.5", fault("reboot", at="6s", duration="2s", relaunch_after="0.5s")),
+        ("16.7", fault("sleep", at="6s", duration="4s")),
+    ],
+    ids=["reboot", "sleep"],
+)
+def test_a_phone_that_reboots_or_sleeps_resumes_on_one_timeline_with_a_gap(tmp_path, ios, interruption):
+    with recording(tmp_path, f'ios = "{ios}"\nspeed = 2\n{interruption}') as (running, phone):
+        wait_for_snapshot(running, lambda snapshot: snapshot["timeS"] > 12 and FLOWING(snapshot))
+        run_for(running, 5)
+        played = finish(running, phone)
+    [began], [ended] = played.truth("fault"), played.truth("fault-end")
+    away_s = float((ended["world_ticks"] - began["world_ticks"]) * played.timebase) / 1e9
+    for metric_id in ("ios.frame.time", "ios.process.context_switches"):
+        windows = played.ledger[metric_id]["coverage"]
+        assert windows[-1]["startS"] - windows[0]["endS"] > 0.9 * away_s, metric_id
+    assert (played.summary["frame.time.max"], played.summary["fps.min"]) == (pytest.approx(1000 / 60), 60)
+    rates = played.values("ios.process.context_switches")
+    assert max(rates) < 1.1 * min(rates)
