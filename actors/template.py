@@ -60,7 +60,11 @@ def serve(supervisor: socket.socket, *, fork: bool) -> None:
     try:
         while lifelines := socket.recv_fds(supervisor, 1, 1)[1]:
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
-            children.add(_fork(supervisor, lifelines[0]) if fork else _spawn(lifelines[0]))
+            try:
+                children.add(_fork(supervisor, lifelines[0]) if fork else _spawn(lifelines[0]))
+            except OSError as error:
+                # One child that cannot be made must not cost every phone its processes.
+                print(error.strerror, file=sys.stderr, flush=True)
             os.close(lifelines[0])
             signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGCHLD])
     finally:

@@ -9,7 +9,7 @@ import subprocess
 import sys
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import trio
@@ -42,10 +42,11 @@ class Template:
                 self._line = await self._start_template()
         self.wake()
         ours, theirs = socket.socketpair()
-        with theirs:
+        # Closing the line of a template that lives would end every phone's children.
+        with theirs, suppress(OSError):
             try:
                 socket.send_fds(self._line, [b"+"], [theirs.fileno()])
-            except OSError:
+            except ConnectionError:
                 # The template has just died. The caller finds this lifeline closed, as if the child had.
                 self._line.close()
                 self._line = None

@@ -131,7 +131,7 @@ def run(
             from perfowl.rig.cluster import open_cluster
             from perfowl.rig.station import scheduler_address
 
-            scheduler = scheduler_address(scheduler)
+            scheduler = scheduler_address(scheduler, "client")
         if prometheus is not None:
             _require("prometheus_client", "prometheus")
             from perfowl.rig.prometheus import serve_metrics
@@ -178,7 +178,10 @@ def worker(
         from perfowl.rig.station import scheduler_address
 
         checked(Start(out=str(out.absolute())))
-        name, address = f"{socket.gethostname()}-{secrets.token_hex(3)}", scheduler_address(scheduler)
+        name, address = (
+            f"{socket.gethostname()}-{secrets.token_hex(3)}",
+            scheduler_address(scheduler, "worker"),
+        )
         scenarios = worker_scenarios(virtual or (), name)
         with new_run(out) as folder, virtual_phones(scenarios) as phones:
             trio.run(run_worker, name, address, (host, port), folder, phones, tell)

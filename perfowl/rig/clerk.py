@@ -64,6 +64,7 @@ def _assess(errand: Assess) -> Outcome:
     saved = Saved(
         folder=errand.folder,
         session_id=report.session_id,
+        origin=report.origin,
         data_completeness=report.data_completeness,
         seconds=report.timeline.cutoff_s,
         headline={name: report.summary[name] for name in HEADLINE},

@@ -54,6 +54,7 @@ class Cluster:
         self.topic = f"perfowl-{self._id}"
         self._offers: dict[str, _Offer] = {}
         self._workers: set[str] = set()
+        self._gone: set[str] = set()
         self._emits: dict[str, Emit] = {}
         self._stop_cause: str | None = None
         self._stopped = trio.Event()
@@ -106,6 +107,10 @@ class Cluster:
             future.release()
         if not isinstance(ending, Outcome):
             ending = await _in_thread(partial(self._unpack, ending, job))
+        # The next repeat waits for a worker that can take it, whatever the scheduler still lists.
+        if any(cause.reason in ("worker-lost", "worker-stopped") for cause in ending.causes):
+            self._gone.add(offer.name)
+            self._offers = {udid: o for udid, o in self._offers.items() if o.name != offer.name}
         return replace(ending, host=offer.name)
 
     async def _await_ending(self, future: Any, job: Job, offer: _Offer) -> Parcel | Outcome:
@@ -179,7 +184,7 @@ class Cluster:
             phone.udid: _Offer(phone, worker["name"], address)
             for address, worker in workers.items()
             for resource, amount in worker["resources"].items()
-            if amount and (phone := phone_of(resource))
+            if amount and worker["name"] not in self._gone and (phone := phone_of(resource))
         }
 
 

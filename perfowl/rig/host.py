@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import resource
 import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
@@ -22,6 +23,9 @@ from perfowl.supervisor.controller import Setting
 from perfowl.supervisor.crew import Emit, open_crew
 from perfowl.supervisor.disk import DiskGuard
 from perfowl.supervisor.spawner import Template, open_spawner, open_template
+
+# The most that macOS always grants.
+_DESCRIPTORS = 10_240
 
 # Phones that each have a usbmux address of their own.
 VirtualPhones = Mapping[Phone, Setting]
@@ -136,11 +140,20 @@ class Host:
                     tell(Interrupted(str(folder), outcome.sessions[0], None))
 
 
+def _allow_descriptors() -> None:
+    """Each phone takes dozens, and a process starts with leave for 1,024, or for 256 on macOS."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _DESCRIPTORS if hard == resource.RLIM_INFINITY else min(hard, _DESCRIPTORS)
+    if 0 <= soft < wanted:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+
+
 @contextlib.asynccontextmanager
 async def open_host(
     run: Path, workload_folder: Path, virtual: VirtualPhones, *, attached: bool
 ) -> AsyncIterator[Host]:
     """Without `attached`, the host's own usbmuxd is never asked."""
+    _allow_descriptors()
     async with open_template({}) as template, contextlib.AsyncExitStack() as cleanup:
         scout = await cleanup.enter_async_context(open_scout(template)) if attached else None
         yield Host(run, workload_folder, virtual, template, scout)

@@ -5,6 +5,7 @@ from typing import Protocol
 from msgspec import field
 
 from perfowl.protocol import commands, judgement
+from perfowl.protocol.device import Origin
 from perfowl.protocol.report import Completeness, Statistic
 from perfowl.protocol.status import Status
 from perfowl.protocol.values import Failure, Message, Value
@@ -55,6 +56,7 @@ class Saved(Value, frozen=True, kw_only=True):
 
     folder: str
     session_id: str
+    origin: Origin
     data_completeness: Completeness
     seconds: float | None
     headline: dict[str, Statistic]

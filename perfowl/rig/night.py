@@ -12,7 +12,7 @@ from perfowl.protocol.status import Status
 from perfowl.protocol.values import Failure
 from perfowl.rig.file import MOST_PHONES, Entry, RigFile
 from perfowl.rig.host import unexpected
-from perfowl.rig.jobs import Job, Outcome, Phone, Result, Site, failed
+from perfowl.rig.jobs import NOT_STARTED, Job, Outcome, Phone, Result, Site, failed
 from perfowl.rig.news import DeviceEvent, DeviceFound, News, Waiting
 
 _LOOK_S = 1.0
@@ -124,13 +124,12 @@ class Night:
                 workload=rig.workload,
                 budget=self._budget,
             )
-            if hopeless or (self._stopped and repeat > 1):
+            outcome = NOT_STARTED if hopeless or self._stopped else await self._record(job)
+            if repeat > 1 and outcome.causes == NOT_STARTED.causes:
                 why = "an earlier one could not be" if hopeless else "the rig was stopped"
                 cause = Failure("not-run", f"This repeat was not run, since {why}.")
                 outcome = Outcome(status=Status.PARTIAL, causes=[cause])
-            else:
-                outcome = await self._record(job)
-                hopeless = outcome.status is Status.WRONG_INPUT
+            hopeless = hopeless or outcome.status is Status.WRONG_INPUT
             self._finish(
                 Result(
                     device_name=name,

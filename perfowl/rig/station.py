@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import time
 from collections.abc import Callable
 from functools import partial
@@ -44,21 +45,35 @@ def phone_of(resource: str) -> Phone | None:
     return None
 
 
-def scheduler_address(typed: str) -> str:
-    """A port alone is on loopback."""
-    address = f"127.0.0.1:{typed}" if typed.isdecimal() else typed
-    port = address.rpartition(":")[2]
-    if not (port.isascii() and port.isdecimal() and len(port) <= 5 and 0 < int(port) < 65536):
+def scheduler_address(typed: str, role: str) -> str:
+    """A port alone is on loopback. Dask's TLS settings for that role are tried here, where a fault is plain."""
+    found = re.fullmatch(r"(?:(tcp|tls)://)?(?:([\w.-]+|\[[0-9a-fA-F:]+\]):)?([0-9]{1,5})", typed, re.ASCII)
+    if not found or not 0 < int(found[3]) < 65536:
         raise InputError(
             "bad-address", f"{typed!r} is not a scheduler's address; write it like tls://lab:8786."
         )
-    return address
+    remedy = (
+        f"set `ca-file`, `{role}.cert` and `{role}.key` under `distributed.comm.tls` in Dask's configuration"
+    )
+    try:
+        security: Any = distributed.Security()  # type: ignore[no-untyped-call]
+        context = security.get_connection_args(role)["ssl_context"]
+    except (OSError, ValueError) as error:
+        raise InputError("bad-tls", f"Dask's TLS files cannot be used ({error}); {remedy}.") from error
+    scheme = found[1] or ("tls" if security.require_encryption else "tcp")
+    if scheme == "tls" and context is None:
+        raise InputError("bad-tls", f"Dask has no certificate for TLS; {remedy}.")
+    if scheme == "tcp" and security.require_encryption:
+        raise InputError(
+            "bad-tls", "Dask's configuration requires encryption; write the address with tls://."
+        )
+    return f"{scheme}://{found[2] or '127.0.0.1'}:{found[3]}"
 
 
 def unreachable(address: str, error: BaseException) -> PerfowlError:
     return PerfowlError(
         "no-scheduler",
-        f"No scheduler can be reached at {address} ({str(error.__cause__ or error).rstrip('.')}); "
+        f"No scheduler can be reached at {address} ({str(error.__cause__ or error).rpartition('>: ')[2].rstrip('.')}); "
         "start `dask scheduler`, and check the address and the TLS settings.",
     )
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from perfowl.protocol import judgement
+from perfowl.protocol.device import Origin
 from perfowl.protocol.report import Statistic
 from perfowl.protocol.status import Status
 from perfowl.rig.jobs import HEADLINE, Result, Saved
@@ -44,7 +45,7 @@ th, td { text-align: left; vertical-align: top; padding: .5rem .7rem; border-bot
 td p { margin: 0 0 .3rem; overflow-wrap: anywhere }
 .figure { text-align: right; white-space: nowrap; font-variant-numeric: tabular-nums }
 small { opacity: .7 }
-b { white-space: nowrap }
+a, b { white-space: nowrap }
 .s0 { color: light-dark(#17692f, #6bd48a) }
 .s3 { color: light-dark(#8a5a00, #f0bf55) }
 .s1, .s2, .s4 { color: light-dark(#b3261e, #ff8a80) }
@@ -55,7 +56,9 @@ def reasons(result: Result) -> list[str]:
     """Each cause, and each budget that did not pass."""
     fine = (judgement.Outcome.PASSED, judgement.Outcome.SKIPPED)
     unmet = [
-        f"{check.name}. {check.sentence}" for check in result.outcome.checks if check.outcome not in fine
+        f"{check.name.rpartition(': ')[0] or check.name}: {check.sentence}"
+        for check in result.outcome.checks
+        if check.outcome not in fine
     ]
     return list(dict.fromkeys([*(cause.sentence for cause in result.outcome.causes), *unmet]))
 
@@ -97,7 +100,7 @@ def _link(saved: Saved) -> str:
     label = _text(f"{clock(saved.seconds or 0)}, {saved.data_completeness}")
     if saved.report is None:
         return f"<p>{label}</p>"
-    return f'<p><a href="{quote(saved.report)}" title="{_text(saved.folder)}">{label.replace(" ", "&nbsp;")}</a></p>'
+    return f'<p><a href="{quote(saved.report)}" title="{_text(saved.folder)}">{label}</a></p>'
 
 
 def _figure(statistic: Statistic) -> str:
@@ -108,7 +111,8 @@ def _figure(statistic: Statistic) -> str:
 
 def _row(result: Result) -> str:
     outcome = result.outcome
-    about = ", ".join(filter(None, (result.model, result.ios and f"iOS {result.ios}", outcome.host)))
+    virtual = "virtual" if any(saved.origin is Origin.VIRTUAL for saved in outcome.sessions) else None
+    about = ", ".join(filter(None, (virtual, result.model, result.ios and f"iOS {result.ios}", outcome.host)))
     figures = ("".join(_figure(saved.headline[name]) for saved in outcome.sessions) for name in HEADLINE)
     return (
         f'<tr><td title="{_text(result.udid or "")}">{_text(result.device_name)}<br><small>{_text(about)}</small>'

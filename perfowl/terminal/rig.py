@@ -36,6 +36,7 @@ from perfowl.terminal.text import clock, printable
 from perfowl.terminal.views import shown_from_a_thread
 
 _REFRESH_S = 0.5
+_FIGURES_WIDTH, _ROOMY_WIDTH = 63, 100
 _STATUS_LINE_S = (10, 300)
 _COLUMNS = [gauge for gauge in GAUGES if gauge.label in ("FPS", "App CPU", "Memory")]
 _STYLES = {Status.OK: "green", Status.PARTIAL: "yellow"}
@@ -89,18 +90,20 @@ def _state(row: Row) -> Text:
     return Text(row.stage.value, styles.get(row.stage, "dim"))
 
 
-def _table(rows: list[Row]) -> Table:
-    table = Table(box=None, pad_edge=False, header_style="bold")
+def _table(rows: list[Row], width: int) -> Table:
+    """On a narrow terminal, only the names give way."""
+    table = Table(box=None, pad_edge=False, header_style="bold", collapse_padding=width < _ROOMY_WIDTH)
     repeats = any(row.phone.repeats > 1 for row in rows)
-    for heading in ("Phone", "iOS", "State", *(["Repeat"] if repeats else [])):
-        table.add_column(heading, no_wrap=True, max_width=22)
+    table.add_column("Phone", max_width=min(width - _FIGURES_WIDTH, 40) if width > _FIGURES_WIDTH else None)
+    for heading in ("iOS", "State", *(["Rep."] if repeats else [])):
+        table.add_column(heading, no_wrap=True)
     for heading in ("Time", *(gauge.label for gauge in _COLUMNS), "Deaths"):
         table.add_column(heading, justify="right", no_wrap=True)
     for row in rows:
         running = row.began is not None and row.stage in (Stage.RECORDING, Stage.RECONNECTING)
         values = ((gauge, row.value(gauge.metric_id)) for gauge in _COLUMNS)
         table.add_row(
-            printable(row.phone.device_name),
+            Text(printable(row.phone.device_name), no_wrap=True, overflow="ellipsis"),
             printable(row.phone.ios or "-"),
             _state(row),
             *([f"{row.repeat}/{row.phone.repeats}" if row.phone.repeats else "-"] if repeats else []),
@@ -114,7 +117,7 @@ def _table(rows: list[Row]) -> Table:
 def _print_summary(summary: Summary) -> None:
     table = Table(box=None, pad_edge=False, header_style="bold")
     for heading in ("Phone", "Repeat", "Result"):
-        table.add_column(heading, no_wrap=True, max_width=30)
+        table.add_column(heading, overflow="fold", max_width=24, no_wrap=heading != "Phone")
     table.add_column("Causes", overflow="fold")
     for result in summary.results:
         causes = "\n".join(map(printable, reasons(result)))
@@ -161,7 +164,7 @@ def _show_live(board: Board, inbox: Inbox) -> None:
         while True:
             if time.monotonic() - drawn_at >= _REFRESH_S and (rows := board.rows()):
                 drawn_at = time.monotonic()
-                live.update(_table(rows), refresh=True)
+                live.update(_table(rows, console.width), refresh=True)
             try:
                 news = inbox.get(timeout=_REFRESH_S)
             except queue.Empty:
@@ -173,7 +176,7 @@ def _show_live(board: Board, inbox: Inbox) -> None:
             trouble = isinstance(news.event if isinstance(news, DeviceEvent) else news, _TROUBLE)
             routine = isinstance(news, DeviceEvent | DeviceFound | Result) and not trouble
             if not routine and (line := _sentence(news, narrators)):
-                console.print(printable(line), style="yellow" if trouble else None, soft_wrap=True)
+                console.print(printable(line), style="yellow" if trouble else None)
     if summary:
         _print_summary(summary)
 

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import tempfile
+from pathlib import Path
 
 from perfowl.chaos.recorder import COMMAND, Recorder
 
@@ -55,6 +56,19 @@ def wait_for_memory(rig, name):
         return any(s["metrics"][MEMORY]["value"] for s in rig.of_kind("snapshot", deviceName=name))
 
     assert rig.until(measured), rig.errors
+
+
+def wait_for_file(rig, path):
+    """Snapshots keep coming while a phone records, and each is a chance to look."""
+    assert rig.until(path.exists), rig.errors
+    return path
+
+
+def wait_for_checkpoint(rig, name):
+    """Returns the session's folder, once there is something in it to recover."""
+    wait_for_memory(rig, name)
+    folder = Path(rig.wait_for("start_accepted", deviceName=name)["folder"])
+    return wait_for_file(rig, folder / "report-checkpoint.json").parent
 
 
 def outcomes(run):

@@ -8,11 +8,21 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from distributed import Security
 
 from perfowl.chaos.recorder import PATIENCE_S
+from perfowl.protocol.errors import InputError
+from perfowl.rig.station import scheduler_address
 from perfowl.verification import verify
-from tests.perfowl.rig.rigs import outcomes, reasons, rig_command, running_rig, wait_for_memory
+from tests.perfowl.rig.rigs import (
+    outcomes,
+    reasons,
+    rig_command,
+    running_rig,
+    wait_for_checkpoint,
+    wait_for_memory,
+)
 
 SCHEDULER = """
 import asyncio, distributed
@@ -78,9 +88,7 @@ def test_a_lost_worker_fails_its_job_which_is_recovered_and_never_run_again(tmp_
         running_rig(tmp_path, RIG, "--scheduler", address, environment=settings) as rig,
     ):
         wait_for_memory(rig, "kept")
-        wait_for_memory(rig, "lost")
-        session = Path(rig.wait_for("start_accepted", deviceName="lost")["folder"])
-        assert rig.until((session / "report-checkpoint.json").exists)
+        wait_for_checkpoint(rig, "lost")
         lost.process.kill()
         rig.wait_for("job_finished", deviceName="lost")
         with worker("lost") as back:
@@ -110,3 +118,17 @@ def test_a_lost_worker_fails_its_job_which_is_recovered_and_never_run_again(tmp_
     assert verify(Path(saved["folder"])).data_completeness == "complete"
     assert (run / saved["report"]).read_bytes() == Path(f"{saved['folder']}.html").read_bytes()
     assert len(kept.of_kind("recording")) == 1
+
+
+def test_a_scheduler_is_on_loopback_unless_a_host_is_named():
+    assert scheduler_address("8786", "client") == "tcp://127.0.0.1:8786"
+    assert scheduler_address("lab-1.example:1", "client") == "tcp://lab-1.example:1"
+
+
+@pytest.mark.parametrize(
+    ("typed", "code"), [("lab", "bad-address"), ("http://lab:1", "bad-address"), ("tls://lab:1", "bad-tls")]
+)
+def test_an_address_that_cannot_work_is_refused_before_anything_is_dialled(typed, code):
+    with pytest.raises(InputError) as refusal:
+        scheduler_address(typed, "worker")
+    assert refusal.value.code == code

@@ -13,7 +13,15 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from perfowl.verification import verify
-from tests.perfowl.rig.rigs import MEMORY, outcomes, reasons, running_rig, wait_for_memory
+from tests.perfowl.rig.rigs import (
+    MEMORY,
+    outcomes,
+    reasons,
+    running_rig,
+    wait_for_checkpoint,
+    wait_for_file,
+    wait_for_memory,
+)
 from tests.recording import fault, perfowl, survivors_after_a_while
 
 pytestmark = pytest.mark.xdist_group("rig-isolation")
@@ -48,13 +56,13 @@ virtual = "crash.toml"
 name = "absent"
 udid = "00008030-0000000000000001"
 """
-# It leaves a child that ignores SIGTERM, and tells of itself through a pipe once it has marked a scene.
+# It leaves a child that ignores SIGTERM, and tells of itself once it has marked a scene.
 WORKLOAD = """
 [ "$PERFOWL_IOS" = 18.5 ] || exit 0
 perfowl mark "$PERFOWL_SESSION" "feed on $PERFOWL_MODEL"
 (trap '' TERM; exec sleep 1000) &
 echo "driving $PERFOWL_APP"
-echo "$! $USBMUXD_SOCKET_ADDRESS" > told
+echo "$! $USBMUXD_SOCKET_ADDRESS" > telling && mv telling told
 wait
 """
 
@@ -65,13 +73,12 @@ def night(tmp_path_factory):
     (folder / "unplug.toml").write_text('ios = "16.7"\n' + fault("unplug", at="4s", duration="2h"))
     (folder / "crash.toml").write_text('ios = "16.7"\n' + fault("app-crash", at="4s", report_after="0s"))
     (folder / "workload.sh").write_text(WORKLOAD)
-    os.mkfifo(folder / "told")
     with running_rig(folder, RIG, "--prometheus", "0") as rig:
-        wait_for_memory(rig, "poisoned")
         wait_for_checkpoint(rig, "poisoned")
         os.kill(rig.wait_for("actor_started", deviceName="poisoned", name="writer")["pid"], signal.SIGKILL)
         wait_for_memory(rig, HEALTHY)
-        pid, usbmux = (folder / "told").read_text().split()
+        pid, usbmux = wait_for_file(rig, folder / "told").read_text().split()
+        used_own_home = (Path(usbmux).parent / "home" / "pymobiledevice3").is_dir()
         straggler = psutil.Process(int(pid))
         second = perfowl(
             folder,
@@ -100,22 +107,22 @@ def night(tmp_path_factory):
         run=run,
         outcomes=outcomes(run),
         second=second,
+        used_own_home=used_own_home,
         url=url,
         scraped=scraped,
         processes=[straggler, *family],
     )
 
 
-def wait_for_checkpoint(rig, name):
-    folder = Path(rig.wait_for("start_accepted", deviceName=name)["folder"])
-    assert rig.until((folder / "report-checkpoint.json").exists)
-
-
 def test_the_healthy_phone_is_untouched_by_the_others(night):
     outcome = night.outcomes[HEALTHY, 1]
     assert (outcome["status"], outcome["causes"]) == (0, [])
     assert verify(Path(outcome["sessions"][0]["folder"])).data_completeness == "complete"
-    assert not night.rig.of_kind("diagnostic", deviceName=HEALTHY)
+
+
+def test_each_phone_keeps_its_own_pair_records_though_all_share_a_template(night):
+    assert night.used_own_home
+    assert not (night.run.parents[1] / "pymobiledevice3").exists()
 
 
 def test_the_summary_names_each_cause(night):

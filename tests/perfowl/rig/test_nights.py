@@ -2,14 +2,20 @@
 
 import hashlib
 import json
-import os
 from pathlib import Path
 
 import psutil
 
 from perfowl.rig.runs import interrupted_sessions
 from perfowl.verification import verify
-from tests.perfowl.rig.rigs import outcomes, reasons, running_rig, wait_for_memory
+from tests.perfowl.rig.rigs import (
+    outcomes,
+    reasons,
+    running_rig,
+    wait_for_checkpoint,
+    wait_for_file,
+    wait_for_memory,
+)
 from tests.recording import phone_playing, survivors_after_a_while
 
 
@@ -42,11 +48,10 @@ def contents(folder):
 
 def test_the_next_run_recovers_what_a_crash_interrupted_and_is_judged_by_its_own_budget(tmp_path):
     (tmp_path / "budget.toml").write_text('[[budget]]\nstatistic = "memory.peak"\nmax = 1')
-    os.mkfifo(tmp_path / "told")
     text = """
         app = "com.example.aviary"
         budget = "budget.toml"
-        workload = ["sh", "-c", "if [ -p told ]; then echo $$ > told; fi; exec sleep 1000"]
+        workload = ["sh", "-c", "echo $$ > telling; mv telling told; exec sleep 1000"]
         [[device]]
         name = "only"
         all = true
@@ -55,15 +60,12 @@ def test_the_next_run_recovers_what_a_crash_interrupted_and_is_judged_by_its_own
     with phone_playing(tmp_path, 'ios = "16.7"') as phone:
         (tmp_path / "nobody").symlink_to(phone.address)
         with running_rig(tmp_path, text) as crashing:
-            wait_for_memory(crashing, "only")
-            session = Path(crashing.wait_for("start_accepted")["folder"])
-            assert crashing.until((session / "report-checkpoint.json").exists)
-            workload = psutil.Process(int((tmp_path / "told").read_text()))
+            session = wait_for_checkpoint(crashing, "only")
+            workload = psutil.Process(int(wait_for_file(crashing, tmp_path / "told").read_text()))
             assert interrupted_sessions(out) == []
             family = psutil.Process(crashing.process.pid).children(recursive=True)
             crashing.process.kill()
             assert survivors_after_a_while([workload, *family]) == []
-        (tmp_path / "told").unlink()
         before = contents(session)
 
         # The same phone again, so the lock has died with its owner.
