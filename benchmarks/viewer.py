@@ -98,7 +98,8 @@ def record(server: Server, name: str, *, burdened: bool) -> None:
     stop = json.loads((server.root / name / "manifest.json").read_bytes())["stop"]
     lag_ms = max(peak.lag_ms for peak in Session(server.root / name).report.queue_peaks)
     print(
-        f"recording, {name}: {completeness}, longest lag {lag_ms:.0f} ms, sealed {stop['sealDurableMs']:.0f} ms after stop, "
+        f"recording, {name}: {completeness}, longest lag {lag_ms:.0f} ms, "
+        f"sealed {stop['sealDurableMs']:.0f} ms after stop, "
         f"server {resident_mib[0]} MiB halfway and {resident_mib[1]} MiB at the end"
     )
 

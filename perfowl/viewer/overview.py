@@ -4,6 +4,7 @@ from enum import StrEnum
 from pathlib import Path
 
 import msgspec
+from msgspec import field
 
 from perfowl.analysis.definitions import STATISTICS, counts_events
 from perfowl.protocol.device import App, Device
@@ -48,11 +49,11 @@ class Overview(Value, frozen=True, kw_only=True):
     origin: str
     device: Device | None = None
     app: App | None = None
-    labels: dict[str, str] = {}
+    labels: dict[str, str] = field(default_factory=dict)
     plan: CapturePlan | None = None
     timebase: tuple[int, int] | None = None
     planned_s: float | None = None
-    statistics: dict[str, Statistic] = {}
+    statistics: dict[str, Statistic] = field(default_factory=dict)
     report: Report | None = None
     snapshot: Snapshot | None = None
     trouble: str | None = None

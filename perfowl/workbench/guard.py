@@ -1,16 +1,14 @@
-"""What every request must pass: the token, its Host and Origin, and the limits on a slow or eager client."""
+"""What every request must pass: the token, its Host and Origin, and the limit on reads at once."""
 
 import secrets
 
 import msgspec
-import trio
 from starlette.datastructures import Headers, MutableHeaders, QueryParams
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 # Commands are not counted, so that no reader can keep a stop out.
 MOST_READS = 64
-STALLED_S = 30
 
 _HEADERS = {
     "Cache-Control": "no-store",
@@ -35,22 +33,18 @@ class Guard:
         self._reads = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "lifespan":
-            return await self._app(scope, receive, send)
         if scope["type"] != "http":
             return await send({"type": "websocket.close"})
         answer, counted = self._refuse(scope) or self._app, scope["method"] != "POST"
 
-        async def send_promptly(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 MutableHeaders(scope=message).update(self._headers)
-            answering.deadline = trio.current_time() + STALLED_S
             await send(message)
 
         self._reads += counted
         try:
-            with trio.CancelScope() as answering:
-                await answer(scope, receive, send_promptly)
+            await answer(scope, receive, send_with_headers)
         finally:
             self._reads -= counted
         return None

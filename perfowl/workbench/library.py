@@ -5,6 +5,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec import field
+
 from perfowl.analysis.definitions import APP_CPU, FOOTPRINT
 from perfowl.protocol.device import App, Device
 from perfowl.protocol.errors import InputError, PerfowlError
@@ -32,13 +34,13 @@ class Listed(Value, frozen=True, kw_only=True):
     completeness: Completeness | None = None
     device: Device | None = None
     app: App | None = None
-    labels: dict[str, str] = {}
+    labels: dict[str, str] = field(default_factory=dict)
     elapsed_s: float | None = None
-    statistics: dict[str, float | None] = {}
-    latest: dict[str, Latest] = {}
+    statistics: dict[str, float | None] = field(default_factory=dict)
+    latest: dict[str, Latest] = field(default_factory=dict)
     incident_count: int | None = None
     is_series: bool = False
-    problems: list[Problem] = []
+    problems: list[Problem] = field(default_factory=list)
     trouble: str | None = None
 
 

@@ -38,8 +38,10 @@ class Readers:
     def __init__(self) -> None:
         self._quick, self._long = anyio.CapacityLimiter(1), anyio.CapacityLimiter(1)
 
-    async def read(self, job: Callable[[*Arguments], bytes], *arguments: *Arguments) -> bytes:
-        limiter = self._long if job in (comparison, report_file) else self._quick
+    async def read(
+        self, job: Callable[[*Arguments], bytes], *arguments: *Arguments, long: bool = False
+    ) -> bytes:
+        limiter = self._long if long else self._quick
         try:
             outcome = await anyio.to_process.run_sync(_do, job, arguments, cancellable=True, limiter=limiter)
         except anyio.BrokenWorkerProcess as error:

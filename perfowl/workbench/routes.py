@@ -87,11 +87,13 @@ def make_app(root: Path, phones: Phones, page: Page) -> Starlette:
 
     async def comparison(request: Request) -> Response:
         base, candidate = (request.query_params.getlist(side) for side in ("base", "candidate"))
-        return Response(await read(reading.comparison, root, base, candidate), media_type=_JSON)
+        return Response(await read(reading.comparison, root, base, candidate, long=True), media_type=_JSON)
 
     async def report(request: Request) -> Response:
         with tempfile.TemporaryDirectory(prefix="perfowl-") as scratch:
-            await read(reading.report_file, root, _session(request), out := Path(scratch, "report.html"))
+            await read(
+                reading.report_file, root, _session(request), out := Path(scratch, "report.html"), long=True
+            )
             # The open file outlives its name, so nothing is left however the download ends.
             headers = {"Content-Disposition": 'attachment; filename="report.html"'}
             return StreamingResponse(_pieces(out.open("rb")), headers=headers, media_type="text/html")

@@ -5,17 +5,14 @@ import secrets
 import socket
 from collections.abc import Callable
 from pathlib import Path
-from typing import cast
 
-import hypercorn.trio
 import trio
-from hypercorn.config import Config
-from hypercorn.typing import Framework
 
 from perfowl.protocol.errors import InputError
 from perfowl.supervisor.controller import Setting
 from perfowl.supervisor.crew import Emit
 from perfowl.viewer.page import WORKBENCH_SCRIPTS, build_page
+from perfowl.workbench.connections import serve_connections
 from perfowl.workbench.guard import Guard
 from perfowl.workbench.phones import Phones
 from perfowl.workbench.routes import make_app
@@ -50,19 +47,13 @@ class Workbench:
         self, setting: Setting, emit: Emit, on_ready: Callable[[Callable[[str], None]], None]
     ) -> None:
         """`on_ready` is given the function that stops it, which takes the cause."""
-        config, page, stopped = Config(), build_page(WORKBENCH_SCRIPTS, connects=True), trio.Event()
-        config.bind = [f"fd://{self._listener.detach()}"]
-        # An access log would hold the token.
-        config.accesslog, config.loglevel, config.include_server_header = None, "WARNING", False
-        # Room for the longest list of sessions to compare.
-        config.h11_max_incomplete_size = 1 << 18
+        page, stopped = build_page(WORKBENCH_SCRIPTS, connects=True), trio.Event()
         async with trio.open_nursery() as serving:
             async with trio.open_nursery() as controllers:
                 phones = Phones(controllers, setting, self._root, emit)
-                app = Guard(
-                    make_app(self._root, phones, page), token=self._token, port=self._port, policy=page.policy
-                )
-                await serving.start(hypercorn.trio.serve, cast(Framework, app), config)
+                app = make_app(self._root, phones, page)
+                guarded = Guard(app, token=self._token, port=self._port, policy=page.policy)
+                serving.start_soon(serve_connections, guarded, self._listener)
 
                 def stop(cause: str) -> None:
                     phones.close(cause)

@@ -22,7 +22,9 @@ def test_a_growing_log_is_read_once_wherever_it_is_cut_and_a_sealed_one_is_check
     with pytest.raises(PerfowlError, match="has changed"):
         list(History(folder).read_stretch())
 
-    publish_manifest(folder, replace(read_manifest(folder), state=SessionState.RECORDING))
+    publish_manifest(
+        folder, replace(read_manifest(folder), state=SessionState.RECORDING, manifest_hash="0" * 64)
+    )
     assert read_overview(folder).standing is Standing.NOT_SAVED
     for path in segments:
         path.unlink()

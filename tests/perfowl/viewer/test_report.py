@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from perfowl.api.session import Session
 from perfowl.exports import html
 from perfowl.protocol.registry import METRICS
 from perfowl.viewer import history
-from perfowl.viewer import page as viewer_page
+from perfowl.viewer.page import REPORT_SCRIPTS
 from tests.perfowl.viewer.browser import chart, chromium, page_at, painted, reading
 
 pytestmark = pytest.mark.xdist_group("viewer")
@@ -61,8 +62,10 @@ def page(opened):
 @pytest.fixture(scope="module")
 def inside(browser, report):
     """Runs a function's body among the viewer's own scripts, with the report read as `recording`."""
-    names = [name for name in viewer_page.REPORT_SCRIPTS if name != "report"]
-    scripts = "\n".join(map(viewer_page._own, names)) + viewer_page._own("report").split("const [main")[0]
+    static = files("perfowl.viewer") / "static"
+    scripts = "\n".join((static / f"{name}.js").read_text() for name in REPORT_SCRIPTS).split("const [main")[
+        0
+    ]
     with page_at(browser, report.as_uri()) as page:
         yield lambda body: json.loads(
             page.evaluate(

@@ -31,7 +31,7 @@ class Server:
     def get(self, path):
         return json.loads(self.request(path).content)
 
-    def send(self, udid, kind, **fields):
+    def send(self, udid, kind, /, **fields):
         path = f"/api/phones/{udid}/commands" if udid else "/api/commands"
         return json.loads(self.request(path, json.dumps({"kind": kind, **fields})).content)
 

@@ -19,7 +19,9 @@ pytestmark = pytest.mark.xdist_group("workbench-flow")
 
 APP = "com.example.aviary"
 THREADS = "ios.process.threads"
-NAMED = f"[device]\nname = {json.dumps(MARKUP)}\n[app]\nname = {json.dumps(MARKUP)}\n"
+# The virtual iPhone takes no slash in a name.
+NAME = MARKUP.replace("/", "")
+NAMED = f"[device]\nname = {json.dumps(NAME)}\n[app]\nname = {json.dumps(NAME)}\n"
 
 
 @pytest.fixture(scope="module")
@@ -117,8 +119,8 @@ def test_the_whole_flow(browser, tmp_path):
 
         for address in (page.url, (tmp_path / "report.html").as_uri()):
             page.goto(address)
-            expect(page.locator("h1")).to_contain_text(MARKUP)
-            expect(page.locator(".about")).to_contain_text(MARKUP)
+            expect(page.locator("h1")).to_contain_text(NAME)
+            expect(page.locator(".about")).to_contain_text(NAME)
             expect(page.locator("[data-section=summary] th.name")).to_have_text(MARKUP)
             assert page.locator('b, img[src="x"]').count() == 0
 

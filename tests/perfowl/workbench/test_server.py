@@ -7,11 +7,14 @@ from urllib.parse import quote
 
 import psutil
 import pytest
+import trio
 
 from benchmarks.long_session import make
 from perfowl.protocol.events import Diagnostic
 from perfowl.verification import verify
+from perfowl.workbench import connections
 from perfowl.workbench.phones import KEPT_EVENTS, EventLog
+from perfowl.workbench.server import listen
 from tests.perfowl.workbench.serving import serving
 from tests.recording import perfowl
 
@@ -101,3 +104,22 @@ async def test_a_client_that_falls_behind_is_told_so_and_costs_no_memory():
     behind, keeping_up = await log.after(9, 0), await log.after(10, 0)
     assert (behind["missed"], keeping_up["missed"]) == (True, False)
     assert len(behind["events"]) == len(keeping_up["events"]) == KEPT_EVENTS
+
+
+async def test_a_client_that_stops_reading_is_cut_off(nursery, monkeypatch):
+    monkeypatch.setattr(connections, "STALLED_S", 0.05)
+    size, answered = 32 << 20, trio.Event()
+
+    async def app(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200, "headers": []})
+        await send({"type": "http.response.body", "body": bytes(size)})
+        answered.set()
+
+    with listen(0) as listener:
+        nursery.start_soon(connections.serve_connections, app, listener)
+        async with await trio.open_tcp_stream(*listener.getsockname()) as client:
+            await client.send_all(b"GET / HTTP/1.1\r\nHost: here\r\n\r\n")
+            with trio.fail_after(90):
+                await answered.wait()
+                assert 0 < sum([len(data) async for data in client]) < size
+        nursery.cancel_scope.cancel()
