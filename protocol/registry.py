@@ -58,6 +58,7 @@ _reports = partial(_metric, Source.CRASH_REPORTS, Scope.PROCESS, rule=Rule.EVENT
 _RATE = "rise of {} over the time between two readings"
 _PAGES = "{} times the phone's page size"
 _JANK = "intervals in each second that are over {} ms and over twice the mean of the three before"
+_OPTIONAL = "the `{}` callback, if the app has it"
 _GAUGE = "A part of Xcode's Energy Impact gauge"
 
 # fmt: off
@@ -73,10 +74,10 @@ METRICS: tuple[Metric, ...] = (
     _display("frame.jank", "count", "Sd", _JANK.format(84),
              peers="PerfDog's Jank, without its pause after each jank; `perfdog.jank` has the pause"),
     _display("frame.big_jank", "count", "Sd", _JANK.format(125),
-             peers="PerfDog's BigJank, likewise; see `perfdog.big_jank`"),
+             peers="PerfDog's BigJank, without its pause after each jank; see `perfdog.big_jank`"),
     _display("frame.stutter", "%", "Sd",
              "length of the janks that end in a second, over that second; at most 100",
-             peers="PerfDog's Stutter, likewise; see `perfdog.stutter`"),
+             peers="PerfDog's Stutter, without its pause after each jank; see `perfdog.stutter`"),
     _display("frame.stall", "count", "S", "frames in each second that the render server itself filed as late",
              peers="Related to the hitches that Instruments shows, but a count and not a time"),
 
@@ -171,13 +172,13 @@ METRICS: tuple[Metric, ...] = (
              bounds=(0, 1)),
 
     _startup("startup.system_interface_init", "ms", "A", "dyld's start after the last exec, to libSystem's"),
-    _startup("startup.static_runtime_init", "ms", "A", "from there to the end of static initialisers"),
+    _startup("startup.static_runtime_init", "ms", "A", "libSystem's start to the end of static initialisers"),
     _startup("startup.uikit_init", "ms", "A", "UIKit's initialisation"),
     _startup("startup.scene_creation", "ms", "A", "the gaps around the four callbacks, added up"),
-    _startup("startup.will_finish_launching", "ms", "B", "that callback, if the app has it"),
-    _startup("startup.did_finish_launching", "ms", "A", "that callback"),
-    _startup("startup.scene_will_connect", "ms", "B", "that callback, if the app has it"),
-    _startup("startup.scene_will_enter_foreground", "ms", "B", "that callback, if the app has it"),
+    _startup("startup.will_finish_launching", "ms", "B", _OPTIONAL.format("willFinishLaunching")),
+    _startup("startup.did_finish_launching", "ms", "A", "the `didFinishLaunching` callback"),
+    _startup("startup.scene_will_connect", "ms", "B", _OPTIONAL.format("scene:willConnectToSession")),
+    _startup("startup.scene_will_enter_foreground", "ms", "B", _OPTIONAL.format("sceneWillEnterForeground")),
     _startup("startup.initial_frame_rendering", "ms", "A",
              "the end of scene creation to the first frame's end"),
     _startup("startup.total", "ms", "A",
@@ -198,6 +199,20 @@ METRICS: tuple[Metric, ...] = (
 # fmt: on
 
 BY_ID = {metric.id: metric for metric in METRICS}
+
+# Where on the phone each source's metrics come from.
+CHANNELS = {
+    Source.DISPLAY: "Core Animation's frame signposts, through the activity trace. One for each frame",
+    Source.GRAPHICS: "The `graphics.opengl` channel of Instruments",
+    Source.SYSMON_PROCESS: "The app's row in `sysmontap`, once a second",
+    Source.SYSMON_SYSTEM: "The system rows of `sysmontap`, once a second",
+    Source.PROCESS_NETWORK: "Xcode's NetworkStatistics gauge, polled once a second",
+    Source.ENERGY: "Xcode's Energy gauge, polled once a second. A cost is a score with no physical unit",
+    Source.BATTERY: "`IOPMPowerSource`, polled through the diagnostics relay",
+    Source.STARTUP: "The kernel trace of a launch. A phase that was not seen from start to end is null",
+    Source.LIFECYCLE: "The notification and process-control channels of Instruments",
+    Source.CRASH_REPORTS: "The phone's folder of crash reports, polled while recording",
+}
 
 
 def contracts_hash() -> str:
