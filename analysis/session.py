@@ -9,6 +9,7 @@ from msgspec.structs import asdict
 from perfowl.analysis.annotations import Annotations
 from perfowl.analysis.books import Books
 from perfowl.analysis.context import Context
+from perfowl.analysis.definitions import GRAPHICS_FPS
 from perfowl.analysis.display.committed import Display
 from perfowl.analysis.display.intake import Intake
 from perfowl.analysis.display.live import LiveDisplay
@@ -29,7 +30,7 @@ from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.events import IncidentSeen
 from perfowl.protocol.records import Entry, Failure
-from perfowl.protocol.registry import contracts_hash
+from perfowl.protocol.registry import BY_ID, contracts_hash
 from perfowl.protocol.report import (
     SCHEMA_VERSION,
     Completeness,
@@ -54,6 +55,7 @@ _PROMPT = {*_DATED_BY_PHONE, Source.GRAPHICS, Source.ENERGY, Source.PROCESS_NETW
 }
 _IMPLAUSIBLE = Failure("implausible-record", "A record held numbers that cannot be true, and was left out.")
 _NO_CLOCK = Failure("no-clock", "The phone's clock or timebase cannot be true, so nothing is dated by it.")
+[_GRAPHICS_FPS_FIELD] = BY_ID[GRAPHICS_FPS].fields
 # With 32 scenes open, a snapshot must still stay small.
 _SHOWN_NAME = 200
 _NO_SAMPLES = latest(None, "no-samples")
@@ -122,6 +124,8 @@ class Analysis:
                 arrival = Arrival(record, provenance, self._interruptions[record.source])
                 self._streams.add(arrival)
                 self._live_readings.add(arrival, entry.received_ns)
+                if record.source is Source.GRAPHICS and record.fields.get(_GRAPHICS_FPS_FIELD):
+                    self._display.runs.witness(self._clock.from_host(record.host_ns))
             case records.Frames():
                 self._signposts.add(entry, record)
             case records.Tick():

@@ -14,10 +14,13 @@ from perfowl.protocol.records import Failure, Frames
 # Lost frames look like a still screen until the next frame names them. So a still screen is believed
 # only when a frame chains across it, the stream confirms its end, or it has lasted this long.
 _STILL_DOUBT_S = 30
+# Nor is it believed if the graphics service counted frames in this many of its seconds, clear of its edges.
+_WITNESSES, _WITNESS_MARGIN_S = 2, 1.5
 # The stream may open with frames from just before it.
 _BACKDATED_S = 60
 
 _HOLE = Failure("frames-missing", "A frame names one before it that never arrived.")
+_MUTE = Failure("frames-stopped", "Frames stopped coming while the graphics service still counted them.")
 _MISPLACED = Failure("frames-misplaced", "Frames came with times far from the phone's clock.")
 
 
@@ -56,6 +59,7 @@ class Runs:
         self._last_frame: int | None = None
         self._opened_at = self._floor = 0
         self._astray = False
+        self._drawing: deque[int] = deque(maxlen=4096)
         self.chain = Chain(clock)
         self.queue: deque[Run] = deque()
         # Until a frame has been seen, silence may only mean that this phone signposts them in a new way.
@@ -79,8 +83,24 @@ class Runs:
 
     def confirm_end(self, received_ns: int) -> None:
         if (run := self._open) and self.proven:
-            run.complete = max(run.complete, self._clock.latest_plausible(received_ns))
+            self._believe_still(
+                run, self._clock.latest_plausible(received_ns), self._clock.from_host(received_ns)
+            )
         self.interrupt(None)
+
+    def witness(self, time: int) -> None:
+        """Another source saw frames in the second before this time."""
+        self._drawing.append(time)
+
+    def _believe_still(self, run: Run, until: int, streamed: int) -> None:
+        """No frame has come between the last one and `streamed`."""
+        if until <= run.complete:
+            return
+        since = (self._last_frame or run.start) + self._clock.ticks(_WITNESS_MARGIN_S)
+        if sum(since < time < streamed for time in self._drawing) < _WITNESSES:
+            run.complete = until
+        else:
+            self.interrupt(_MUTE)
 
     def add(self, record: Frames, provenance: Provenance, received_ns: int) -> list[Rows]:
         """Returns the frames that were kept."""
@@ -106,7 +126,8 @@ class Runs:
             if self._last_frame is not None:
                 run.complete = max(run.complete, self._last_frame - self._settling_ticks)
             if record.latest_continuous_ticks and record.latest_continuous_ticks + offset <= latest:
-                run.complete = max(run.complete, record.latest_continuous_ticks + offset - self._doubt_ticks)
+                streamed = record.latest_continuous_ticks + offset
+                self._believe_still(run, streamed - self._doubt_ticks, streamed)
         return kept
 
     def _stray(self) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 import trio
+from msgspec.structs import replace
 
 from perfowl.api.agent import Agent, open_agent
 from perfowl.protocol import commands, events
@@ -50,15 +51,14 @@ class OpenScene:
     outcome: str | None = None
 
 
-def _preparing(bundle_id: str | None, options: Mapping[str, Any]) -> commands.Prepare:
+def _preparing(base: commands.Prepare, options: Mapping[str, Any]) -> commands.Prepare:
     given = {name: options[name] for name in ("launch", "startup", "screenshots") if name in options}
-    patterns = options.get("metrics", ())
-    return commands.Prepare(
-        bundle_id=bundle_id,
-        metrics=(patterns,) if isinstance(patterns, str) else tuple(patterns),
-        compare_frames_s=parse_seconds(options.get("compare_frames")),
-        **given,
-    )
+    if "metrics" in options:
+        patterns = options["metrics"] or ()
+        given["metrics"] = (patterns,) if isinstance(patterns, str) else tuple(patterns)
+    if "compare_frames" in options:
+        given["compare_frames_s"] = parse_seconds(options["compare_frames"])
+    return replace(base, **given)
 
 
 def _refuse_unknown(options: Mapping[str, object], known: type) -> None:
@@ -87,12 +87,15 @@ class AsyncRecording:
         return Session(self.folder)
 
     async def begin_scene(self, name: str, *, condition: str | None = None) -> OpenScene:
+        self._refuse_if_over()
         number = (await self._agent.ask(commands.BeginScene(name=name, condition=condition))).scene
         assert number is not None
         return OpenScene(number)
 
     async def end_scene(self, scene: OpenScene) -> None:
         """A scene that the stop has already ended is left as it is."""
+        if self._over:
+            return
         try:
             with trio.CancelScope(shield=True):
                 await self._agent.ask(commands.EndScene(scene=scene.number, outcome=scene.outcome))
@@ -112,7 +115,13 @@ class AsyncRecording:
             await self.end_scene(scene)
 
     async def note(self, text: str) -> None:
+        self._refuse_if_over()
         await self._agent.ask(commands.Note(text=text))
+
+    def _refuse_if_over(self) -> None:
+        """The agent would give the mark to whichever session it has now."""
+        if self._over:
+            raise PerfowlError("no-session", "This recording has ended.")
 
     async def next_snapshot(self) -> Snapshot | None:
         """Waits for newer values than `snapshot` has now. None once the session has ended."""
@@ -163,24 +172,24 @@ class AsyncPhone:
     async def prepare(self, bundle_id: str | None = None, **options: Unpack[PlanOptions]) -> None:
         """Optional. It opens the connections now, so that a later `record()` with no app starts at once."""
         _refuse_unknown(options, PlanOptions)
-        command = _preparing(bundle_id, options)
+        command = _preparing(commands.Prepare(bundle_id=bundle_id), options)
         await self._agent.ask(command)
         self._prepared = command
 
     async def start(self, bundle_id: str | None = None, **options: Unpack[RecordOptions]) -> AsyncRecording:
-        """Returns once it is recording. Without an app or a plan option, it records what was prepared."""
+        """Returns once it is recording. Unless it names another app, its options add to the prepared ones."""
         _refuse_unknown(options, RecordOptions)
         start = commands.Start(
-            out=os.path.realpath(options["out"]) if "out" in options else None,
+            out=os.path.realpath(out) if (out := options.get("out")) else None,
             duration_s=parse_seconds(options.get("duration")),
-            labels=dict(options.get("labels", {})),
+            labels=dict(options.get("labels") or {}),
             on_exit=options.get("on_exit", "wait"),  # type: ignore[arg-type]
             condition=options.get("condition"),
         )
         prepare = self._prepared
-        if bundle_id not in (None, prepare.bundle_id) or options.keys() & PlanOptions.__annotations__.keys():
-            prepare = _preparing(bundle_id or prepare.bundle_id, options)
-        await self._agent.ask(prepare)
+        if bundle_id not in (None, prepare.bundle_id):
+            prepare = commands.Prepare(bundle_id=bundle_id)
+        await self._agent.ask(_preparing(prepare, options))
         await self._agent.ask(start)
         assert self._recording is not None
         return self._recording

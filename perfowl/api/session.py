@@ -156,6 +156,8 @@ class Session:
         """Every sample of one metric, or those between two times."""
         if (metric := BY_ID.get(metric_id)) is None:
             raise UnknownMetricsError([metric_id])
+        if metric_id not in self.report.capture_plan.metric_ids:
+            raise InputError("not-requested", f"The session in {self.folder} did not record {metric_id}.")
         if metric_id == FRAME_TIME:
             return self.frame_times(self.frames(start_s, end_s))
         rows = [

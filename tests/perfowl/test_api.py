@@ -120,10 +120,16 @@ async def test_the_trio_form_saves_when_cancelled_and_records_again(tmp_path):
                 await first.next_snapshot()
                 scope.cancel()
                 await trio.sleep_forever()
-        async with phone.record(out=tmp_path / "two", duration="0.5s", startup=False) as second:
+        await phone.prepare(metrics=["ios.app.*"], startup=False)
+        async with phone.record(out=tmp_path / "two", duration="0.5s", screenshots="off") as second:
+            with pytest.raises(perfowl.PerfowlError, match="has ended"):
+                await first.note("too late")
             await second.wait()
             assert await second.next_snapshot() is None
     assert [scene.outcome for scene in first.session.scenes()] == ["error"]
+    assert second.session.report.note_count == 0
+    with pytest.raises(perfowl.InputError, match="did not record"):
+        second.session.series(FOOTPRINT)
     assert [incident.kind for incident in second.session.incidents()] == ["killed"]
     assert (second.session.report.timeline.stop_cause, verify(first.folder).data_completeness) == (
         "duration",

@@ -110,17 +110,22 @@ def test_apps_and_plans_change_on_one_set_of_connections_and_nothing_is_sampled(
         )
 
 
+def skip_if_overtaken(phone):
+    if count(phone, "fault"):
+        pytest.skip("This machine took longer to prepare than the scenario waits.")
+
+
 def test_a_replug_between_prepare_and_start_raises_both_generations(tmp_path):
     with agent_of(tmp_path, "app.running = true\n" + fault("unplug", at="8s", duration="0.2s")) as (
         agent,
         phone,
     ):
         device, app, plan = generations(agent.ask("prepare", bundleID=APP, screenshots="off", startup=False))
-        replugged_first = count(phone, "fault")
+        skip_if_overtaken(phone)
         while not count(phone, "fault-end"):
             agent.until(lambda: False, within_s=0.1)
         stale = agent.reply(agent.send("start", deviceGeneration=device, durationS=1, out="s"))
-        assert replugged_first or (stale["reason"], generations(stale)) == (
+        assert (stale["reason"], generations(stale)) == (
             "stale",
             (device + 1, app + 1, plan),
         )
@@ -129,12 +134,12 @@ def test_a_replug_between_prepare_and_start_raises_both_generations(tmp_path):
 def test_a_new_version_of_the_app_raises_the_app_generation_alone(tmp_path):
     with agent_of(tmp_path, "app.running = true\n" + fault("app-update", at="8s")) as (agent, phone):
         device, app, plan = generations(agent.ask("prepare", bundleID=APP, screenshots="off", startup=False))
-        before = agent.wait_for("app_ready")["app"]["version"]
+        skip_if_overtaken(phone)
         while not count(phone, "fault"):
             agent.until(lambda: False, within_s=0.1)
         started = agent.ask("start", out="s")
         after = agent.of_kind("app_ready")[-1]["app"]["version"]
-        assert (generations(started), after) == ((device, app + (before != after), plan), "1.0.1")
+        assert (generations(started), after) == ((device, app + 1, plan), "1.0.1")
         assert count(phone, "instruments-connection") == 2
 
 

@@ -228,3 +228,13 @@ def test_a_phone_that_reboots_or_sleeps_resumes_on_one_timeline_with_a_gap(tmp_p
     assert (played.summary["frame.time.max"], played.summary["fps.min"]) == (pytest.approx(1000 / 60), 60)
     rates = played.values("ios.process.context_switches")
     assert max(rates) < 1.1 * min(rates)
+
+
+@pytest.mark.parametrize("length_s", [12, 45])
+def test_a_frame_stream_that_falls_mute_is_a_gap_and_not_a_still_screen(tmp_path, length_s):
+    scenario = "speed = 6\n" + fault("tap-no-rows", variant="activity-trace", at="6s")
+    with recording(tmp_path, scenario) as (running, phone):
+        run_for(running, length_s)
+        played = finish(running, phone)
+    assert (played.status, played.summary["fps.min"], played.summary["fps.idle_seconds"]) == (3, 60, 0)
+    assert [problem["reason"] for problem in played.report["problems"]] == ["frames-stopped"]
