@@ -55,8 +55,6 @@ def serve(supervisor: socket.socket, *, fork: bool) -> None:
                 children.discard(pid)
 
     signal.signal(signal.SIGCHLD, reap)
-    if fork:
-        _preload()
     try:
         while lifelines := socket.recv_fds(supervisor, 1, 1)[1]:
             signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGCHLD])
@@ -80,8 +78,11 @@ if __name__ == "__main__":
     # A service manager may signal every process at once. The supervisor then stops them in order.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.set_inheritable(int(sys.argv[1]), False)
+    # Outside the clean-up, so that the supervisor can read in the log why a module would not load.
+    if forks := sys.argv[3] == "fork":
+        _preload()
     try:
-        serve(socket.socket(fileno=int(sys.argv[1])), fork=sys.argv[3] == "fork")
+        serve(socket.socket(fileno=int(sys.argv[1])), fork=forks)
     finally:
         shutil.rmtree(sys.argv[2], ignore_errors=True)
         os._exit(0)

@@ -116,7 +116,7 @@ class Cluster:
     async def _await_ending(self, future: Any, job: Job, offer: _Offer) -> Parcel | Outcome:
         lost = failed(
             "worker-lost",
-            f"The worker {offer.name} was lost, and the job is not run again. What it recorded is in "
+            f"Contact with the worker {offer.name} was lost, and the job is not run again. What it recorded is in "
             f"{job.folder} on that host: sealed, or recovered when the worker next starts.",
         )
         endings: list[Parcel | Outcome] = []

@@ -78,7 +78,7 @@ def night(tmp_path_factory):
         os.kill(rig.wait_for("actor_started", deviceName="poisoned", name="writer")["pid"], signal.SIGKILL)
         wait_for_memory(rig, HEALTHY)
         pid, usbmux = wait_for_file(rig, folder / "told").read_text().split()
-        used_own_home = (Path(usbmux).parent / "home" / "pymobiledevice3").is_dir()
+        homes_used = [(home / "pymobiledevice3").is_dir() for home in (Path(usbmux).parent / "home", folder)]
         straggler = psutil.Process(int(pid))
         second = perfowl(
             folder,
@@ -107,7 +107,7 @@ def night(tmp_path_factory):
         run=run,
         outcomes=outcomes(run),
         second=second,
-        used_own_home=used_own_home,
+        homes_used=homes_used,
         url=url,
         scraped=scraped,
         processes=[straggler, *family],
@@ -121,8 +121,7 @@ def test_the_healthy_phone_is_untouched_by_the_others(night):
 
 
 def test_each_phone_keeps_its_own_pair_records_though_all_share_a_template(night):
-    assert night.used_own_home
-    assert not (night.run.parents[1] / "pymobiledevice3").exists()
+    assert night.homes_used == [True, False]
 
 
 def test_the_summary_names_each_cause(night):
