@@ -162,9 +162,9 @@ class Summary:
     def _frame_statistics(self, evidence: Callable[[str], Evidence]) -> dict[str, Statistic]:
         """Where no frame was measured at all, the ledger knows why."""
         statistics = self.frames.summary()
-        if self._samples[FRAME_TIME] or self._samples["ios.foreground.fps"]:
-            return statistics
         reason = evidence(FRAME_TIME).reason
+        if self._samples[FRAME_TIME] or (self._samples["ios.foreground.fps"] and reason != "not-requested"):
+            return statistics
         return {
             name: msgspec.structs.replace(statistic, reason=reason) if statistic.value is None else statistic
             for name, statistic in statistics.items()

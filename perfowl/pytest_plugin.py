@@ -25,9 +25,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "perfowl(condition): put the phone in a condition for this test")
     if config.getoption("perfowl") or config.getoption("perfowl_virtual"):
-        from perfowl.api.pytest_run import RecordedRun
+        from perfowl.api import pytest_run
 
-        config.pluginmanager.register(RecordedRun(config), "perfowl-run")
+        config.pluginmanager.register(pytest_run)
+        config.pluginmanager.register(pytest_run.RecordedRun(config), "perfowl-run")
 
 
 @pytest.fixture

@@ -21,4 +21,10 @@ FRAME = np.dtype(
 JUDGED_FRAME = np.dtype(
     [("time_ticks", "<i8"), ("interval_ticks", "<i8"), ("quality", "u1"), ("jank", "u1"), ("late", "?")]
 )
-FRAME_QUALITIES = (Quality.VALID, Quality.WARMUP, Quality.DISCONTINUITY, Quality.NOT_FOREGROUND)
+FRAME_QUALITIES = (
+    Quality.VALID,
+    Quality.WARMUP,
+    Quality.DISCONTINUITY,
+    Quality.NOT_FOREGROUND,
+    Quality.UNATTRIBUTED,
+)

@@ -35,6 +35,8 @@ class Quality(StrEnum):
     WARMUP = "warmup"
     DISCONTINUITY = "discontinuity"
     NOT_FOREGROUND = "not-foreground"
+    # Of a frame: nothing says whether the app was in front.
+    UNATTRIBUTED = "unattributed"
     CANDIDATE_IDLE = "candidate-idle"
     NO_NEW_FRAME = "missing-no-new-frame"
     DEGRADED = "degraded"
@@ -333,7 +335,7 @@ def all_statistics(figures: Figures) -> dict[str, Statistic]:
     """The summary, each metric's figures as `<metric id>.mean` and so on, and a series' `<statistic>.p90`."""
     found = dict(figures.summary)
     for metric_id, metric in figures.metrics.items():
-        aspects = {"count": metric.count, "mean": metric.mean, "min": metric.min, "max": metric.max}
+        aspects = {"count": metric.count or None, "mean": metric.mean, "min": metric.min, "max": metric.max}
         if metric.total is not UNSET:
             aspects["total"] = metric.total
         for aspect, value in aspects.items():

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from perfowl.analysis.clock import Clock
 from perfowl.analysis.statistics.janks import JankJudge, Judged
 from perfowl.protocol.frames import FRAME_QUALITIES
-from perfowl.protocol.report import Quality
 
 Rows = NDArray[np.void]
 
@@ -23,10 +22,7 @@ ROW = np.dtype(
     ],
     align=True,
 )
-VALID, WARMUP, DISCONTINUITY, NOT_FOREGROUND = (
-    FRAME_QUALITIES.index(quality)
-    for quality in (Quality.VALID, Quality.WARMUP, Quality.DISCONTINUITY, Quality.NOT_FOREGROUND)
-)
+VALID, WARMUP, DISCONTINUITY, NOT_FOREGROUND, UNATTRIBUTED = range(len(FRAME_QUALITIES))
 
 # Core Animation numbers its displays from the built-in one. An external display never has these ids.
 _MAIN_DISPLAY_IDS = (0, 1)

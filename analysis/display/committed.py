@@ -9,7 +9,7 @@ from perfowl.analysis.books import Books
 from perfowl.analysis.clock import Clock
 from perfowl.analysis.context import Context, Span
 from perfowl.analysis.definitions import FRAME_TIME
-from perfowl.analysis.display.chain import NOT_FOREGROUND, Link, Rows, judge
+from perfowl.analysis.display.chain import NOT_FOREGROUND, UNATTRIBUTED, Link, Rows, judge
 from perfowl.analysis.display.runs import Run, Runs
 from perfowl.analysis.display.seconds import FPS, Trailing
 from perfowl.analysis.readings import Provenance, Sample
@@ -103,7 +103,7 @@ class Display:
         # No scene begins or ends within a pass.
         summaries = self._books.summaries(self.cursor, until) if self._requested else []
         for settled, self._provenance in run.take(until):
-            self._commit_frames(settled.copy(), summaries)
+            self._commit_frames(settled.copy(), span, summaries)
         if window := self._window:
             windows.extend(until, run.epoch)
             for summary in summaries:
@@ -113,7 +113,7 @@ class Display:
             self._commit_seconds(window, until)
         self.cursor = until
 
-    def _commit_frames(self, rows: Rows, summaries: list[Summary]) -> None:
+    def _commit_frames(self, rows: Rows, span: Span, summaries: list[Summary]) -> None:
         books, track = self._books, self._books.ledger.tracks[FRAME_TIME]
         chains = []
         self.links.update(dict(enumerate(np.bincount(rows["link"]).tolist())))
@@ -124,7 +124,8 @@ class Display:
             for summary in summaries:
                 summary.frames.add_refresh(rows["refresh_ticks"][rows["link"] != Link.REVERSED])
         else:
-            rows["quality"], rows["interval_ticks"] = NOT_FOREGROUND, 0
+            rows["quality"] = UNATTRIBUTED if span.state is AppState.UNKNOWN else NOT_FOREGROUND
+            rows["interval_ticks"] = 0
         if FRAME_TIME not in self._requested:
             return
         for chain in chains:

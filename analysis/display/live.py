@@ -62,8 +62,8 @@ class LiveDisplay:
     def show(self, now_ns: int) -> dict[str, Latest]:
         if self._heard_ns is None or now_ns - self._heard_ns > _INACTIVE_NS:
             return _nulls(Quality.MISSING, "no-samples" if self._heard_ns is None else "source-silent")
-        if self._follow_app().state is not AppState.FOREGROUND:
-            return _nulls(Quality.NOT_FOREGROUND)
+        if (state := self._follow_app().state) is not AppState.FOREGROUND:
+            return _nulls(Quality.UNATTRIBUTED if state is AppState.UNKNOWN else Quality.NOT_FOREGROUND)
         if self._first is None:
             return _nulls(Quality.WARMUP)
 

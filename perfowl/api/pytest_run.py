@@ -14,6 +14,26 @@ from perfowl.protocol.events import Event, SessionSaved
 _PROPERTY = "perfowl_session"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _perfowl_suite_property(
+    pytestconfig: pytest.Config, record_testsuite_property: Callable[[str, object], None]
+) -> None:
+    run = pytestconfig.pluginmanager.get_plugin("perfowl-run")
+    assert isinstance(run, RecordedRun)
+    record_testsuite_property(_PROPERTY, str(run.recording.folder))
+
+
+def _condition_of(marker: pytest.Mark | None) -> str | None:
+    if marker is None:
+        return None
+    given = [*marker.args, *marker.kwargs.values()]
+    if len(given) != 1 or marker.kwargs.keys() - {"condition"} or not isinstance(given[0], str):
+        raise InputError(
+            "bad-marker", 'The marker takes one name, as in perfowl(condition="ThermalSerious").'
+        )
+    return given[0]
+
+
 class RecordedRun:
     recording: Recording
 
@@ -62,9 +82,7 @@ class RecordedRun:
         name = item.nodeid[:LONGEST_TEXT].encode(errors="replace").decode()
         self._scene = self._refusal = None
         try:
-            self._scene = self.recording.begin_scene(
-                name, condition=marker and marker.kwargs.get("condition")
-            )
+            self._scene = self.recording.begin_scene(name, condition=_condition_of(marker))
         except PerfowlError as error:
             # A lost recording fails the run at its end. A test that needs a condition must not run without.
             if marker:
@@ -89,10 +107,6 @@ class RecordedRun:
             scene.outcome = "xfailed" if report.skipped else "xpassed"
         else:
             scene.outcome = "error" if report.failed and report.when != "call" else report.outcome
-
-    @pytest.fixture(scope="session", autouse=True)
-    def _perfowl_suite_property(self, record_testsuite_property: Callable[[str, object], None]) -> None:
-        record_testsuite_property(_PROPERTY, str(self.recording.folder))
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._failure and session.exitstatus == pytest.ExitCode.OK:

@@ -31,7 +31,7 @@ def test_fails():
 def test_errors(broken):
     pass
 
-@pytest.mark.perfowl(condition="Lukewarm")
+@pytest.mark.perfowl("Lukewarm")
 def test_needs_an_unknown_condition():
     pass
 
@@ -51,6 +51,7 @@ PYTEST = [
     "no:cacheprovider",
     "-p",
     "no:hypothesispytest",
+    "-Werror::pytest.PytestWarning",
     "test_suite.py",
 ]
 
