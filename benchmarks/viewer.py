@@ -51,25 +51,39 @@ def export(session: Session, out: Path) -> None:
     )
 
 
+def browser_cpu_s() -> float:
+    """Of all its processes. On a busy host it says more than the clock does."""
+    used_s = 0.0
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            used_s += sum(child.cpu_times()[:2])
+    return used_s
+
+
 def view(out: Path) -> None:
     with chromium() as browser:
-        opened_s = []
+        opened_s, used_s = [], []
         for _ in range(5):
             with page_at(browser, "about:blank") as page:
-                began = time.perf_counter()
+                began, used_before_s = time.perf_counter(), browser_cpu_s()
                 page.goto(out.as_uri())
                 page.wait_for_selector("[data-drawn]")
                 painted(page)
                 opened_s.append(time.perf_counter() - began)
+                used_s.append(browser_cpu_s() - used_before_s)
         print(f"usable after: median {statistics.median(opened_s):.2f} s, longest {max(opened_s):.2f} s of 5")
+        print(f"opening uses {statistics.median(used_s):.2f} s of CPU")
         with page_at(browser, out.as_uri()) as page:
             page.get_by_role("button", name="Timeline", exact=True).click()
             for zooms in (1, 4, 4, 4):
                 for _ in range(zooms):
                     page.keyboard.press("w")
+                used_before_s = browser_cpu_s()
                 gaps_ms = sorted(page.evaluate(PAN))
+                used_ms = (browser_cpu_s() - used_before_s) * 1000 / len(gaps_ms)
                 shown = page.locator(".range").inner_text().split("· ")[1]
                 print(f"pan over {shown}: median {gaps_ms[60]:.1f} ms a frame, P95 {gaps_ms[113]:.1f} ms")
+                print(f"  using {used_ms:.0f} ms of CPU a frame")
 
 
 def record(server: Server, name: str, *, burdened: bool) -> None:

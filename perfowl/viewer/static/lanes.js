@@ -2,7 +2,7 @@
 
 class LanePen {
   constructor(canvas, axis, height) {
-    const [width, ratio] = [canvas.clientWidth, devicePixelRatio];
+    const [width, ratio] = [axis.width, devicePixelRatio];
     canvas.style.height = `${height}px`;
     Object.assign(canvas, { width: width * ratio, height: height * ratio });
     Object.assign(this, { axis, ctx: canvas.getContext("2d"), pixels: Math.max(width - GUTTER.left - GUTTER.right, 1) });
@@ -27,7 +27,9 @@ class LanePen {
   label(text, left, right, top) {
     if (right - left < 24) return;
     this.ctx.save();
-    this.ctx.clip(new Path2D(`M${left} ${top}H${right - 3}v18H${left}z`));
+    this.ctx.beginPath();
+    this.ctx.rect(left, top, right - 3 - left, 18);
+    this.ctx.clip();
     this.text(text.slice(0, 200), left + 6, top + 9.5, "text");
     this.ctx.restore();
   }
@@ -102,13 +104,13 @@ class Minimap {
 
   update() {
     const { recording, axis } = this;
-    const [width, total] = [this.canvas.clientWidth, axis.total];
+    const [width, total] = [axis.width, axis.total];
     const pixels = width - GUTTER.left - GUTTER.right;
     Object.assign(this.frame.style, { left: `${GUTTER.left + (axis.start / total) * pixels}px`, width: `${(axis.length / total) * pixels}px` });
     const key = [width, total, recording.revision, color("surface")].join();
     if (key === this.drawnFor) return;
     this.drawnFor = key;
-    const pen = new LanePen(this.canvas, { start: 0, end: total, length: total }, 28);
+    const pen = new LanePen(this.canvas, { start: 0, end: total, length: total, width }, 28);
     pen.box(GUTTER.left, 0, pen.pixels, 28, color("sunken"));
     recording.frames.eachPixel(0, total, pen.pixels, (from, to) => {
       const [, worst] = recording.frames.extremes(from, to);

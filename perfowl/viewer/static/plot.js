@@ -1,5 +1,6 @@
 // One uPlot chart of some lines. It is handed only what is in view, thinned to each pixel's extremes.
 
+const COLUMN_PX = 2;
 const chartFont = (ratio = 1) => `${11 * ratio}px ${color("font")}`;
 
 // A scale from zero, or from below it, in at most four round steps of the unit shown.
@@ -18,7 +19,7 @@ function roundScale(least, greatest, unit) {
 class Plot {
   // A line is { id, lane, color, side, unit, fill, dash }. `decorate` draws over the lines, and may take one over.
   constructor(box, recording, axis, lines, height, decorate = {}) {
-    Object.assign(this, { box, recording, axis, lines, height, decorate, scales: {}, gaps: [], outlines: [] });
+    Object.assign(this, { recording, axis, lines, height, decorate, scales: {}, gaps: [], outlines: [], dense: [] });
     const valueAxis = (side, gridded) => ({
       scale: side, side: side === "left" ? 3 : 1, size: GUTTER[side], gap: 5, font: chartFont(), stroke: color("muted"),
       ticks: { show: false }, grid: { show: gridded, stroke: color("grid"), width: 1 },
@@ -28,31 +29,33 @@ class Plot {
     const sides = ["left", "right"].filter((side) => lines.some((line) => line.side === side));
     const timeAxis = { size: 0, ticks: { show: false }, grid: { stroke: color("grid"), width: 1 }, splits: () => axis.ticks(this.pixels).times, values: (_, times) => times.map(() => "") };
     const options = {
-      width: box.clientWidth, height, legend: { show: false }, cursor: { show: false }, select: { show: false },
+      width: axis.width, height, legend: { show: false }, cursor: { show: false }, select: { show: false },
       padding: [10, sides.includes("right") ? 0 : GUTTER.right, 8, sides.includes("left") ? 0 : GUTTER.left],
       scales: { x: { time: false, range: () => [axis.start, axis.end] }, ...Object.fromEntries(sides.map((side) => [side, valueScale(side)])) },
       axes: [timeAxis, ...sides.map((side, index) => valueAxis(side, index === 0))],
       series: [{}, ...lines.map((line, index) => ({
         scale: line.side, stroke: color(line.color), fill: line.fill ? `${color(line.color)}1c` : undefined,
-        width: line.width ?? 1.5, dash: line.dash, points: { show: false }, paths: () => this.paths(line, this.outlines[index]),
+        width: line.width ?? 1.5, dash: line.dash, points: { show: false },
+        paths: () => (this.dense[index] ? null : this.paths(line, this.outlines[index])),
       }))],
-      hooks: { drawAxes: [() => this.clipped(() => this.drawGaps())], draw: [() => this.clipped(() => this.drawOver())] },
+      hooks: { drawAxes: [() => this.clipped(() => this.drawUnder())], draw: [() => this.clipped(() => this.drawOver())] },
     };
     this.chart = new uPlot(options, this.measure(), box);
   }
 
   get pixels() {
-    return Math.max(this.box.clientWidth - GUTTER.left - GUTTER.right, 1);
+    return Math.max(this.axis.width - GUTTER.left - GUTTER.right, 1);
   }
 
   measure() {
     const { recording, axis, pixels } = this;
     const bounds = {};
-    this.outlines = this.lines.map((line) => {
+    this.outlines = this.lines.map((line, index) => {
       const series = recording.tracks.get(line.id).lanes[line.lane];
       // The line reaches for a sample beyond each edge, so gaps out there count too.
       const [from, to] = [series.times[series.indexFrom(axis.start) - 1] ?? axis.start, series.times[series.indexFrom(axis.end)] ?? axis.end];
-      const outline = series.outline(axis.start, axis.end, pixels / 2, gapsBetween(recording, line.id, from, to));
+      const outline = series.outline(axis.start, axis.end, pixels / COLUMN_PX, gapsBetween(recording, line.id, from, to));
+      this.dense[index] = series.indexFrom(axis.end) - series.indexFrom(axis.start) > pixels;
       const bound = (bounds[line.side] ??= { least: 0, greatest: 0 });
       bound.unit = line.unit;
       // Charts side by side have the same scales.
@@ -94,7 +97,7 @@ class Plot {
   }
 
   update() {
-    if (this.chart.width !== this.box.clientWidth) this.chart.setSize({ width: this.box.clientWidth, height: this.height });
+    if (this.chart.width !== this.axis.width) this.chart.setSize({ width: this.axis.width, height: this.height });
     this.chart.setData(this.measure());
   }
 
@@ -116,6 +119,37 @@ class Plot {
     ctx.clip();
     draw();
     ctx.restore();
+  }
+
+  drawUnder() {
+    this.drawGaps();
+    this.lines.forEach((line, index) => this.dense[index] && this.drawColumns(line, this.outlines[index]));
+  }
+
+  // With more samples than pixels, a line is a zigzag, which is slow to smooth. Columns from least to greatest are not.
+  drawColumns(line, [xs, ys]) {
+    const [ctx, step, zero] = [this.chart.ctx, (COLUMN_PX * this.axis.length) / this.pixels, Math.round(this.y(0, line.side))];
+    const thickness = Math.round((line.width ?? 1.5) * devicePixelRatio);
+    const columns = [];
+    ys.forEach((value, index) => {
+      if (value == null) return;
+      const [slot, y] = [Math.floor(xs[index] / step), Math.round(this.y(value, line.side))];
+      if (columns.at(-1)?.slot !== slot) columns.push({ slot, top: y, bottom: y, joined: ys[index - 1] != null });
+      const column = columns.at(-1);
+      column.top = Math.min(column.top, y);
+      column.bottom = Math.max(column.bottom, y);
+    });
+    const edge = (slot) => Math.round(this.x(slot * step));
+    const paint = (fillStyle, extent) => {
+      ctx.fillStyle = fillStyle;
+      columns.forEach((column, index) => {
+        const before = (column.joined && columns[index - 1]) || { ...column, slot: column.slot - 1 };
+        const [left, [top, bottom]] = [edge(before.slot + 1), extent(column, before)];
+        ctx.fillRect(left, top, edge(column.slot + 1) - left, bottom - top);
+      });
+    };
+    if (line.fill) paint(`${color(line.color)}1c`, ({ bottom }) => [bottom, zero]);
+    paint(`${color(line.color)}d0`, ({ top, bottom }, before) => [Math.min(top, before.bottom) - (thickness >> 1), Math.max(bottom, before.top) + thickness - (thickness >> 1)]);
   }
 
   drawGaps() {

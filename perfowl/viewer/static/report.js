@@ -1,6 +1,7 @@
 // Starts the one-file report from the blocks of data in its own page.
 
 function embeddedBytes(name) {
+  if (Uint8Array.fromBase64) return Uint8Array.fromBase64(embedded(name));
   const text = atob(embedded(name));
   const bytes = new Uint8Array(text.length);
   for (let index = 0; index < text.length; index++) bytes[index] = text.charCodeAt(index);

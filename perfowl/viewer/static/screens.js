@@ -22,8 +22,8 @@ class Strip {
   update() {
     const { recording, axis } = this;
     this.element.hidden = !recording.screens.length;
-    const pixels = this.track.clientWidth;
-    if (!pixels) return;
+    if (this.element.hidden) return;
+    const pixels = axis.width - GUTTER.left - GUTTER.right;
     const wanted = new Map();
     for (const [centre, [timeS, key]] of this.places((axis.length * THUMBNAIL_PX) / pixels)) {
       const image = this.shown.get(timeS) ?? this.track.appendChild(el("img", { alt: "", draggable: false, decoding: "async" }));

@@ -97,7 +97,9 @@ class Timeline {
 
   draw(moved) {
     const { recording, axis } = this;
-    const pixels = this.surface.clientWidth - GUTTER.left - GUTTER.right;
+    // Read once, before anything is changed: each later reading would lay the page out again.
+    axis.width = this.surface.clientWidth;
+    const pixels = axis.width - GUTTER.left - GUTTER.right;
     if (pixels <= 0) return;
     if (moved) {
       const decimals = axis.length < 10 ? 3 : 0;

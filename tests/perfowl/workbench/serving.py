@@ -16,6 +16,7 @@ class Server:
     def __init__(self, process, root):
         self.process, self.root = process, root
         self.address = process.stdout.readline().split()[1]
+        assert str(root) in process.stdout.readline()
         self.port, self.token = urlsplit(self.address).port, self.address.partition("token=")[2]
 
     def request(self, path, body=None, **headers):

@@ -93,7 +93,7 @@ def test_stuck_clients_hold_up_neither_a_recording_nor_ctrl_c(tmp_path):
         assert not server.events("session_saved")
         printed = server.interrupt()
     assert server.process.returncode == 0
-    assert printed.splitlines()[1:] == [f"Saved, complete: {server.root / 'a/b'}"]
+    assert printed.splitlines() == [f"Saved, complete: {server.root / 'a/b'}"]
     assert verify(server.root / "a/b").integrity_mode == "full-replay-verified"
 
 
