@@ -247,7 +247,7 @@ class Analysis:
         )
         shown |= self._startup.show()
         if self._live:
-            shown |= self._live.show(self._now_ns)
+            shown |= self._live.show(self._now_ns, self._display.runs)
         ledger, metrics = self._books.ledger, {}
         for metric_id in self._plan.metric_ids:
             reason = ledger.source_reason(ledger.tracks[metric_id])

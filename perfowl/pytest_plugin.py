@@ -24,7 +24,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "perfowl(condition): put the phone in a condition for this test")
-    if config.getoption("perfowl") or config.getoption("perfowl_virtual"):
+    if config.getoption("perfowl") is not None or config.getoption("perfowl_virtual") is not None:
         from perfowl.api import pytest_run
 
         config.pluginmanager.register(pytest_run)

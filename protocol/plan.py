@@ -110,6 +110,8 @@ def make_plan(
         raise InputError(
             "bad-duration", "Comparing frames keeps the kernel trace running, so ask for 20s or less."
         )
+    if compare_frames_ns and not startup:
+        raise InputError("bad-command", "Comparing frames needs the kernel trace; leave out --no-startup.")
     return CapturePlan(
         schema_version=1,
         policy_version=1,

@@ -6,6 +6,7 @@ from perfowl.analysis.clock import FARTHEST, Clock
 from perfowl.analysis.context import Context, Span
 from perfowl.analysis.definitions import FRAME_TIME
 from perfowl.analysis.display.chain import VALID, Link, Rows, judge
+from perfowl.analysis.display.runs import MUTE, Runs
 from perfowl.analysis.display.seconds import FPS, Trailing
 from perfowl.analysis.statistics.janks import JankJudge, JankLevel
 from perfowl.protocol.durations import SECOND_NS
@@ -59,16 +60,20 @@ class LiveDisplay:
         if len(valid := rows["interval_ticks"][rows["quality"] == VALID]):
             self._unshown_ticks = int(valid[-1])
 
-    def show(self, now_ns: int) -> dict[str, Latest]:
+    def show(self, now_ns: int, runs: Runs) -> dict[str, Latest]:
         if self._heard_ns is None or now_ns - self._heard_ns > _INACTIVE_NS:
             return _nulls(Quality.MISSING, "no-samples" if self._heard_ns is None else "source-silent")
         if (state := self._follow_app().state) is not AppState.FOREGROUND:
             return _nulls(Quality.UNATTRIBUTED if state is AppState.UNKNOWN else Quality.NOT_FOREGROUND)
+        if not runs.proven:
+            return _nulls(Quality.MISSING, "no-frames-seen")
+        # Only a later batch without frames shows that the screen is still. Waiting for one shows nothing.
+        idle = self._heard_ns - self._last_arrival_ns > _BATCH_WAIT_NS
+        if idle and runs.is_mute(self._clock.from_host(self._heard_ns)):
+            return _nulls(Quality.MISSING, MUTE.reason)
         if self._first is None:
             return _nulls(Quality.WARMUP)
 
-        # Only a later batch without frames shows that the screen is still. Waiting for one shows nothing.
-        idle = self._heard_ns - self._last_arrival_ns > _BATCH_WAIT_NS
         idle_ticks = self._clock.from_host(self._heard_ns) - self._clock.from_host(self._last_arrival_ns)
         end = self._last + 1 + (idle_ticks if idle else 0)
         begin = end - self._clock.ticks(1)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from itertools import takewhile
 
 import numpy as np
 
@@ -20,7 +21,7 @@ _WITNESSES, _WITNESS_MARGIN_S = 2, 1.5
 _BACKDATED_S = 60
 
 _HOLE = Failure("frames-missing", "A frame names one before it that never arrived.")
-_MUTE = Failure("frames-stopped", "Frames stopped coming while the graphics service still counted them.")
+MUTE = Failure("frames-stopped", "Frames stopped coming while the graphics service still counted them.")
 _MISPLACED = Failure("frames-misplaced", "Frames came with times far from the phone's clock.")
 
 
@@ -96,11 +97,15 @@ class Runs:
         """No frame has come between the last one and `streamed`."""
         if until <= run.complete:
             return
-        since = (self._last_frame or run.start) + self._clock.ticks(_WITNESS_MARGIN_S)
-        if sum(since < time < streamed for time in self._drawing) < _WITNESSES:
-            run.complete = until
+        if self.is_mute(streamed):
+            self.interrupt(MUTE)
         else:
-            self.interrupt(_MUTE)
+            run.complete = until
+
+    def is_mute(self, streamed: int) -> bool:
+        since = max(self._last_frame or 0, self._floor) + self._clock.ticks(_WITNESS_MARGIN_S)
+        later = takewhile(lambda time: time > since, reversed(self._drawing))
+        return sum(time < streamed for time in later) >= _WITNESSES
 
     def add(self, record: Frames, provenance: Provenance, received_ns: int) -> list[Rows]:
         """Returns the frames that were kept."""

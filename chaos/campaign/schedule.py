@@ -26,6 +26,8 @@ _VICTIMS = (
     layout.PLAN,
 )
 _TAILS = (FaultKind.TAP_NO_END, FaultKind.TAP_LATE_END, FaultKind.TAP_ENDLESS, FaultKind.TAP_SILENT_END)
+# A phone that tells no continuous time shows a sleep only as a clock that is behind the host's.
+_SHORTEST_SLEEP = Duration(SECOND_NS // 2)
 _SEAL_DRAFTS = (layout.FINAL, layout.SEAL)
 _KEY_CHOICES: dict[str, tuple[object, ...]] = {
     "pid": ("new", "same", "reused"),
@@ -249,6 +251,8 @@ def _phone_fault(dice: random.Random, kind: FaultKind, variant: str) -> Fault:
         return Fault(kind, at_ns, None, variant, **keys)
     # One that holds from power-on must outlast the preparation to be felt by the recording.
     duration_ns = time(0.1, 1.2, chance=0.75) if at_ns is not None else time(1, 4, chance=0.5)
+    if kind is FaultKind.SLEEP and duration_ns is not None:
+        duration_ns = max(duration_ns, _SHORTEST_SLEEP)
     return Fault(kind, at_ns, duration_ns, variant, **keys)
 
 

@@ -93,7 +93,14 @@ class Agent:
 @contextlib.asynccontextmanager
 async def open_agent(virtual: str | None) -> AsyncIterator[Agent]:
     """It has its own process session, so that Ctrl-C reaches only the caller, who then stops it in order."""
-    command = [sys.executable, "-P", "-m", "perfowl", "agent", *([f"--virtual={virtual}"] if virtual else [])]
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "perfowl",
+        "agent",
+        *([] if virtual is None else [f"--virtual={virtual}"]),
+    ]
     with tempfile.TemporaryFile() as complaints:
         process = await trio.lowlevel.open_process(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=complaints, start_new_session=True

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
@@ -52,6 +52,7 @@ _HEADLINES = {
     },
 }
 _SHOWN_INCIDENTS = 10
+_WELL_COVERED, _EDGES_S = 0.95, 3
 
 
 def print_report(report: Report, *, everything: bool = False) -> None:
@@ -124,12 +125,20 @@ def _incidents(report: Report, everything: bool) -> RenderableType | None:
 
 
 def _headlines(report: Report) -> RenderableType | None:
-    grid, every = new_grid(), all_statistics(report)
+    grid, every, remarks = new_grid(), all_statistics(report), []
+    length_s = (report.timeline.cutoff_s or 0) - (report.timeline.attached_s or 0)
+    if every["fps.idle_seconds"].value or (every["frame.time.max"].value or 0) >= 1000:
+        remarks.append("The screen stood still at times. That counts as a long frame, and as 0 FPS.")
+    thin: dict[str, float] = {}
     for title, names in _HEADLINES.items():
         statistics = {label: every[name] for label, name in names.items()}
         statistics = {label: each for label, each in statistics.items() if each.reason != "not-requested"}
         if not statistics:
             continue
+        covered_s = max(each.covered_seconds for each in statistics.values())
+        # The battery is read too seldom for its samples to span the run.
+        if title != "Power" and 0 < covered_s < _WELL_COVERED * length_s - _EDGES_S:
+            thin[title] = covered_s
         if title == "Network" and report.network_scope:
             statistics = {"app" if report.network_scope == "process" else "phone": statistics["mean"]}
         cells = [
@@ -140,7 +149,10 @@ def _headlines(report: Report) -> RenderableType | None:
             title,
             *([Text(reasons.pop() or "", "dim")] if len(reasons) == 1 and None not in reasons else cells),
         )
-    return grid if grid.rows else None
+    if thin:
+        spans = ", ".join(f"{title} {clock(round(seconds))}" for title, seconds in thin.items())
+        remarks.append(f"Measured for only part of the {clock(round(length_s))}: {spans}.")
+    return Group(grid, *(Text(remark, "dim") for remark in remarks)) if grid.rows else None
 
 
 def _growth(growth: Growth) -> Text:
@@ -206,7 +218,7 @@ def _self_check(report: Report, everything: bool) -> RenderableType:
     for check in report.self_check:
         failed = check.status is CheckStatus.FAILED
         if failed or everything:
-            value = "-" if check.value is None else figure(check.value)
+            value = "-" if check.value is None else figure(check.value).removesuffix(".00")
             style = "yellow" if failed else None
             checks.add_row(
                 f"{check.level} {check.id}", check.status, value, f"Expected: {check.sentence}", style=style
@@ -223,6 +235,8 @@ def _statistics(report: Report) -> RenderableType:
         grid.add_column(justify="right")
     grid.add_row("", "value", "samples", "covered", style="dim")
     for name, statistic in all_statistics(report).items():
+        if statistic.reason == "not-requested":
+            continue
         grid.add_row(
             name,
             statistic_text(statistic),

@@ -128,7 +128,7 @@ def test_frames_between_polls_that_disagree_count_only_up_to_a_dated_change(log,
     log.watch(2, 3, foreground=False)
     result = analyse(log.finish(3, foreground=False).entries())
     assert result.windows(FPS) == [(0, until_s)]
-    qualities, unknown = result.qualities(), 60 if until_s == 1 else 0
+    qualities, unknown = result.qualities(), {AppState.SUSPENDED: 30, None: 60}.get(told, 0)
     assert qualities.count(Quality.UNATTRIBUTED) == unknown
     assert qualities.count(Quality.NOT_FOREGROUND) == 60 * (3 - until_s) - unknown
 

@@ -85,7 +85,8 @@ def test_each_test_is_a_scene_and_the_session_is_named_in_the_summary_and_junit(
 
 
 def test_when_off_it_imports_nothing_more(tmp_path):
-    suite = "import sys\ndef test_off():\n    assert [m for m in sys.modules if m.startswith('perfowl')] == ['perfowl', 'perfowl.pytest_plugin']"
+    imported = "[m for m in sys.modules if m.startswith('perfowl')]"
+    suite = f"import sys\ndef test_off():\n    assert {imported} == ['perfowl', 'perfowl.pytest_plugin']"
     assert (run(tmp_path, suite).returncode, (tmp_path / "perfowl-sessions").exists()) == (0, False)
 
 

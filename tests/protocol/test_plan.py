@@ -40,7 +40,7 @@ def test_every_pattern_that_matches_nothing_is_listed():
         ({}, True),
         ({"startup": False}, False),
         ({"launch_mode": LaunchMode.ATTACH}, False),
-        ({"startup": False, "compare_frames_ns": 1}, True),
+        ({"launch_mode": LaunchMode.ATTACH, "compare_frames_ns": 1}, True),
     ],
 )
 def test_the_kernel_trace_runs_only_for_a_traced_launch_or_a_frame_comparison(options, traced):
