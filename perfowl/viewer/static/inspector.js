@@ -1,5 +1,8 @@
 // The screen and the readings at the cursor.
 
+// A screen further than this from the moment is dimmed. The newest is always a few seconds behind the present.
+const STALE_S = { past: 2.5, live: 8 };
+
 class Inspector {
   constructor(timeline) {
     this.timeline = timeline;
@@ -17,7 +20,7 @@ class Inspector {
     const time = cursor ?? (live ? recording.endS : (axis.start + axis.end) / 2);
     const where = live ? "now" : cursor == null ? "middle of the view" : axis.hover == null ? "pinned" : "cursor";
     fill(this.head, el("strong", clock(time, live ? 0 : 3)), el("span.aside", where));
-    this.showScreen(recording, time);
+    this.showScreen(recording, time, live ? STALE_S.live : STALE_S.past);
     const ids = new Set([FPS, FRAME_TIME, ...DISPLAY_IDS.filter((id) => chosen.has(id)), APP_CPU, FOOTPRINT, ...chosen, APP_STATE]);
     const rows = [...ids].map((id) => {
       const lanes = recording.tracks.get(id).lanes.map((_, lane) => recording.reading(id, live ? null : time, lane));
@@ -27,14 +30,14 @@ class Inspector {
     fill(this.details, live ? recording.overview.snapshot?.scenes.map((name) => callout("plain", "Scene", name)) : this.happenings(recording, time), el("dl", rows));
   }
 
-  showScreen(recording, time) {
+  showScreen(recording, time, staleS) {
     const screen = recording.screenAt(time);
     this.figure.hidden = !screen;
     if (!screen) return;
     const offset = screen[0] - time;
     showPicture(this.picture, recording, screen[1]);
     this.caption.textContent = `Screen at ${clock(screen[0], 1)}` + (Math.abs(offset) < 0.05 ? "" : `, ${span(Math.abs(offset))} ${offset < 0 ? "earlier" : "later"}`);
-    this.figure.classList.toggle("distant", Math.abs(offset) > 2.5);
+    this.figure.classList.toggle("distant", Math.abs(offset) > staleS);
   }
 
   happenings(recording, time) {

@@ -161,13 +161,17 @@ class Plot {
       const width = Math.max(Math.min(this.x(gap.end), bbox.left + bbox.width) - left, ratio);
       ctx.fillStyle = width > 4 * ratio ? hatching(ctx) : color("hatch");
       ctx.fillRect(left, bbox.top, width, bbox.height);
-      if (width < 40 * ratio) continue;
+      if (width < 18 * ratio) continue;
       const needed = ctx.measureText(gap.reason).width + 8 * ratio;
-      if (needed > width) continue;
+      if (needed > Math.max(width, bbox.height)) continue;
+      ctx.save();
+      ctx.translate(left + width / 2, bbox.top + bbox.height / 2);
+      if (needed > width) ctx.rotate(-Math.PI / 2);
       ctx.fillStyle = color("surface");
-      ctx.fillRect(left + (width - needed) / 2, bbox.top + bbox.height / 2 - 9 * ratio, needed, 18 * ratio);
+      ctx.fillRect(-needed / 2, -9 * ratio, needed, 18 * ratio);
       ctx.fillStyle = color("muted");
-      ctx.fillText(gap.reason, left + width / 2, bbox.top + bbox.height / 2);
+      ctx.fillText(gap.reason, 0, 0);
+      ctx.restore();
     }
   }
 

@@ -32,9 +32,12 @@ class Viewer {
       incidentList(recording, timeline, shown.incidents),
       problemList(recording.problems),
     ]);
-    redraw(this.summary, [standing, recording.revision], () => summarySection(recording, timeline, shown.scenes));
+    redraw(this.summary, [standing, recording.revision], () => [
+      report?.series && launchSection(overview),
+      (!report?.series || recording.frames.times.length > 0) && summarySection(recording, timeline, shown.scenes),
+    ]);
     redraw(this.last, [standing, recording.notes.length, recording.conditions.length], () => [
-      report && launchSection(overview),
+      report && !report.series && launchSection(overview),
       notesSection(recording, timeline),
       report && [ledgerSection(recording), selfCheckSection(report), statisticsSection(overview), this.footer()],
     ]);
