@@ -220,10 +220,22 @@ def _conclude(
     if glaring := [each for each in having(ComparisonVerdict.NO_EVIDENCE) if _looks_far_worse(each)]:
         sentence = f"Cannot judge: {_names(glaring)} looks far worse, but it takes more {units} to be sure."
         return ComparisonVerdict.CANNOT_JUDGE, sentence
+    if deadly := [each for each in differences if _dies_anew(each)]:
+        sentence = (
+            f"Cannot judge: only the candidate died ({_names(deadly)}), but it takes more {units} to be sure."
+        )
+        return ComparisonVerdict.CANNOT_JUDGE, sentence
     for verdict in (ComparisonVerdict.IMPROVED, ComparisonVerdict.CHANGED):
         if found := having(verdict):
             return verdict, f"No regression was shown. {verdict.capitalize()}: {_names(found)}."
     return ComparisonVerdict.NO_EVIDENCE, "No difference was shown; the intervals say how large one may be."
+
+
+def _dies_anew(compared: Compared) -> bool:
+    found = compared.difference
+    return (
+        compared.statistic in (*_DEATHS, LAUNCH_DEATHS) and bool(found.candidate.mean) and not found.base.mean
+    )
 
 
 def _looks_far_worse(compared: Compared) -> bool:

@@ -29,13 +29,18 @@ def check(
     from perfowl.terminal.judgement import print_judgement
     from perfowl.terminal.output import print_json
     from perfowl.verdicts.budgets import judge_session, load_budgets
-    from perfowl.verdicts.junit import cases_of, write_junit
+    from perfowl.verdicts.junit import Case, cases_of, write_junit
 
-    budgets = load_budgets(budget)
-    if junit and junit.exists() and (junit.samefile(budget) or _is_of_session(junit, folder)):
+    is_budget = junit and junit.exists() and budget.exists() and junit.samefile(budget)
+    if junit and (is_budget or (junit.exists() and _is_of_session(junit, folder))):
         raise InputError("file-in-use", f"--junit would overwrite {junit}; name another file.")
-    judgement = judge_session(budgets, folder)
-    # Written whatever the outcome, so that an earlier run's pass cannot stand in for this one.
+    # It is written whatever the outcome, so that an earlier run's pass cannot stand in for this one.
+    try:
+        judgement = judge_session(load_budgets(budget), folder)
+    except PerfowlError as error:
+        if junit:
+            write_junit(junit, [Case("perfowl", "check", Outcome.TOO_LITTLE_EVIDENCE, error.sentence)])
+        raise
     if junit:
         write_junit(junit, cases_of(judgement))
     failure = judgement.failure if judgement.outcome is Outcome.NOT_SAVED else None

@@ -59,6 +59,7 @@ class Gaps:
             state = next((state for time_s, state in reversed(self._states) if time_s <= start_s), None)
             left = state not in (None, AppState.FOREGROUND)
             reason = Quality.NOT_FOREGROUND.value if left else self._loss(names[0])
+            reason = "app-not-running" if state == AppState.NOT_RUNNING else reason
             for name in names:
                 yield Gap(name, start_s, following.start_s if following else self._end_s, reason)
 

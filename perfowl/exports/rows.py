@@ -13,7 +13,7 @@ from perfowl.exports.publishing import Progress
 from perfowl.protocol.derived import FrameSeries, Samples, WindowClosed
 from perfowl.protocol.frames import JUDGED_FRAME
 from perfowl.protocol.registry import METRICS
-from perfowl.protocol.report import Report, Statistic
+from perfowl.protocol.report import LaunchPhase, Report, Statistic
 from perfowl.protocol.values import camel_case
 
 _BATCH_ROWS = 4096
@@ -28,6 +28,7 @@ class Kind(StrEnum):
     INCIDENT = "incident"
     NOTE = "note"
     CONDITION = "condition"
+    LAUNCH = "launch"
     LAUNCH_PHASE = "launch-phase"
     SCENE = "scene"
     STATISTIC = "statistic"
@@ -37,7 +38,7 @@ class Kind(StrEnum):
 
 
 class Row(msgspec.Struct, rename=camel_case, omit_defaults=True, gc=False):
-    """`number` is that of the scene, the incident or the CPU core. JSON always has the fields with no default."""
+    """`number` is that of the scene, launch, incident or the CPU core. JSON always has the fields with no default."""
 
     kind: Kind
     time_s: float | None
@@ -90,9 +91,22 @@ def descriptions(session: Session) -> Iterator[Row]:
         )
     for name, statistic in session.statistics.items():
         yield _statistic(name, statistic)
-    for phase in report.launch.phases:
-        for start_s, end_s in phase.spans_s:
-            yield Row(Kind.LAUNCH_PHASE, start_s, phase.name, None, reason=phase.reason, end_s=end_s)
+    yield from _phases(report.launch.phases, None)
+    for launch in report.series.launches if report.series else ():
+        total, failure = launch.total, launch.failure
+        start_s, end_s = total.spans_s[0] if total.spans_s else (None, None)
+        yield Row(
+            Kind.LAUNCH,
+            start_s,
+            "warmup" if launch.warmup else "measured",
+            total.duration_ms,
+            "ms",
+            failure.reason if failure else total.reason,
+            end_s=end_s,
+            number=launch.number,
+            text=failure.sentence if failure else None,
+        )
+        yield from _phases(launch.phases, launch.number)
     for each in session.incidents():
         details = {
             field: getattr(each, field) for field in ("pid", "exit_code", "signal", "last_footprint_bytes")
@@ -133,6 +147,14 @@ def measurements(session: Session, progress: Progress) -> Iterator[list[Row]]:
             progress(round(record.time_s), round(length_s))
     yield [*batch, *map(_gap, gaps.at_the_end())]
     progress(round(length_s), round(length_s))
+
+
+def _phases(phases: list[LaunchPhase], number: int | None) -> Iterator[Row]:
+    for phase in phases:
+        for start_s, end_s in phase.spans_s:
+            yield Row(
+                Kind.LAUNCH_PHASE, start_s, phase.name, None, reason=phase.reason, end_s=end_s, number=number
+            )
 
 
 def _json(value: object) -> str:

@@ -92,6 +92,9 @@ class Recording:
         self._statuses.append(status)
         self._causes += causes
 
+    def _is_cut_short(self, cause: str) -> bool:
+        return self._job.start.duration_s is not None and cause not in ("duration", "app-exit")
+
     def _on_event(self, event: events.Event) -> None:
         match event:
             case events.AppReady():
@@ -107,6 +110,10 @@ class Recording:
                 if isinstance(event, events.Stopping) and event.cause == "disk-full":
                     self._blame(
                         Status.PARTIAL, Failure("disk-full", "It stopped early, since the disk is full.")
+                    )
+                elif isinstance(event, events.Stopping) and self._is_cut_short(event.cause):
+                    self._causes.append(
+                        Failure("stopped-early", "It was stopped before its duration was over.")
                     )
             case events.SessionSaved():
                 self._saved.append(event.folder)

@@ -72,8 +72,8 @@ def sentence(event: events.Event) -> str | None:
         case events.LaunchAcknowledged():
             text = f"Launched the app, pid {event.pid}."
         case events.Recording(planned_s=planned_s):
-            text = f"Recording for {clock(planned_s)}." if planned_s else "Recording until Ctrl-C or SIGTERM."
-        case events.IncidentSeen():
+            text = f"Recording for {clock(planned_s)}." if planned_s else "Recording. Ctrl-C stops and saves."
+        case events.IncidentSeen() if event.incident_kind != "killed":
             text = f"Incident {event.number} at {clock(event.time_s)}: {event.incident_kind}, {event.reason}."
         case events.Diagnostic():
             text = event.message

@@ -15,6 +15,7 @@ import trio
 
 import perfowl
 from perfowl.chaos.recorder import PATIENCE_S
+from perfowl.exports.rows import descriptions
 from perfowl.verification import verify
 from tests.recording import (
     fault,
@@ -292,6 +293,9 @@ def test_a_launch_series_uses_one_set_of_connections_and_lists_every_launch(tmp_
     ]
     assert [launch["total"]["durationMs"] for launch in launches[2:]] == close_to(totals[1:])
     assert {len(launch["phases"]) for launch in launches} == {9}
+    rows = [row for row in descriptions(perfowl.Session(tmp_path / "s")) if row.kind == "launch"]
+    assert [row.reason for row in rows[:2]] == ["tap-failed", "app-died"]
+    assert [row.value for row in rows[2:]] == close_to(totals[1:])
     assert report["summary"]["startup.total"]["value"] == close_to(sorted(totals[1:])[2])
     assert (report["series"]["p90"]["startup.total"]["value"], report["series"]["failed"]) == (
         close_to(max(totals[1:])),

@@ -49,6 +49,8 @@ def test_check_reads_only_the_summaries(series, tmp_path):
     assert (ended.returncode, result["outcome"]) == (4, "over-budget")
     assert result["value"] == pytest.approx(303.25, rel=0.05)
     assert ElementTree.parse(tmp_path / "junit.xml").getroot().get("failures") == "1"
+    refused = perfowl(tmp_path, "check", "slow", "--budget", "absent.toml", "--junit", "junit.xml")
+    assert (refused.returncode, ElementTree.parse(tmp_path / "junit.xml").getroot().get("errors")) == (2, "1")
 
 
 def test_compare_finds_the_phase_that_is_slower(series):

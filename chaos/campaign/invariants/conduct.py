@@ -36,9 +36,9 @@ def accounts_agree(played: Played, sessions: dict[str, Files], trace: list[Step]
     # The recorder gets status 2 only for what the user asked: an unwritable folder, an app that is not there.
     if played.status not in expected or (played.status == 2) != bool(played.of_kind("control_rejected")):
         yield f"the exit status is {played.status}, with {announced or 'nothing'} saved"
-    final_errors = [event for event in played.of_kind("error") if not event.get("sessionID")]
-    if (played.status == 1) != bool(final_errors):
-        yield f"the exit status is {played.status}, after {len(final_errors)} final error events"
+    last = played.events[-1]["kind"] if played.events else None
+    if (played.status == 1) != (last == "error"):
+        yield f"the exit status is {played.status}, and the last event is {last}"
     if played.status in (1, 2) and not played.errors.strip():
         yield "the run failed, and standard error does not say why"
 

@@ -101,6 +101,11 @@ def test_a_build_that_crashes_has_regressed_though_its_runs_are_thin():
     assert (compared(found, "app.crashes").difference.verdict, found.status) == (Verdict.REGRESSED, 4)
 
 
+def test_a_death_that_the_base_never_had_is_no_pass_however_rare():
+    found = compare_builds(copies(run(), "a"), [*copies(run(), "b"), run(dead=range(5, 60))])
+    assert (found.status, "only the candidate died" in found.sentence) == (3, True)
+
+
 def test_only_independent_runs_count():
     base, candidate = runs("memory.peak", 100), runs("memory.peak", 200)
     next_part = replace(candidate[1], previous_session_id=candidate[0].session_id)

@@ -133,7 +133,10 @@ def test_a_table_has_each_gap_between_windows_with_its_reason(session, table):
         assert gaps[: len(between)] == between
         assert all(end_s == session.report.timeline.cutoff_s for _, end_s in gaps[len(between) :])
     assert {(row["value"], bool(row["reason"])) for row in table["gap"]} == {(None, True)}
-    for metric_id, first in ((FRAME_TIME, ["not-foreground"] * 2), (FOOTPRINT, ["app-not-running"])):
+    for metric_id, first in (
+        (FRAME_TIME, ["not-foreground", "app-not-running"]),
+        (FOOTPRINT, ["app-not-running"]),
+    ):
         reasons = [reason for (reason,) in cells(table["gap"], "reason", name=metric_id)]
         losses = {problem.reason for problem in session.report.problems}
         assert reasons[: len(first)] == first
