@@ -163,7 +163,8 @@ def test_the_demo_works_when_installed_outside_the_checkout(tmp_path, route):
     assert {path.name.split("-")[0] for path in packages.iterdir()} == {"borrowed.pth", "perfowl"}
     where = run(environment / "bin" / "python", "-c", "import perfowl.actors as a; print(a.__file__)").stdout
     assert where.startswith(str(packages))
-    run(environment / "bin" / "perfowl", "demo", "--out", "demo")
+    printed = run(environment / "bin" / "perfowl", "demo", "--out", "demo").stdout
+    assert printed.endswith("demo.html\n") and "uPlot" in (tmp_path / "demo.html").read_text()
     report = json.loads(run(environment / "bin" / "perfowl", "show", "demo", "--json").stdout)
     assert (report["dataCompleteness"], report["summary"]["frame.big_jank"]["value"] >= 1) == (
         "complete",
