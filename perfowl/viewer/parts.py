@@ -111,7 +111,7 @@ class Part:
         first_ticks = int(frames["time_ticks"][0]) if len(frames) else 0
         steps = np.diff(frames["time_ticks"], prepend=first_ticks)
         rest = np.where(frames["quality"] == _VALID, frames["interval_ticks"] - steps, 0)
-        flags = frames["quality"] | frames["jank"] << 2 | frames["late"].astype(np.uint8) << 4
+        flags = frames["quality"] | frames["jank"] << 4 | frames["late"].astype(np.uint8) << 6
         return {
             "firstTicks": first_ticks,
             "steps": columns.add(_zigzag(steps)),

@@ -1,6 +1,7 @@
 // The sessions in the folder: the running ones as a live table for each parent folder, and the rest to open or compare.
 
-const parentOf = (name) => name.slice(0, Math.max(name.lastIndexOf("/"), 0));
+// A rig's sessions lie in run-NNN/<phone>/<repeat>, and belong together.
+const parentOf = (name) => name.match(/^(.*\brun-\d+)\/[^/]+\/[^/]+$/)?.[1] ?? name.slice(0, Math.max(name.lastIndexOf("/"), 0));
 const numberCell = (value, unit) => el("td.number", quantity(value, unit));
 const nameCell = (each, text) => el("td.name", el("a", { href: sessionLink(each.name) }, text), " ", labelBadges(each.labels), el("small.aside", each.name));
 

@@ -39,11 +39,11 @@ function framesOf(part, [numerator, denominator]) {
     const step = unzigzag(times[index]);
     ticks += step;
     times[index] = (ticks * numerator) / (denominator * 1e9);
-    intervals[index] = flags[index] & 3 ? NaN : ((step + unzigzag(intervals[index])) * numerator) / (denominator * 1e6);
+    intervals[index] = flags[index] & 15 ? NaN : ((step + unzigzag(intervals[index])) * numerator) / (denominator * 1e6);
   }
   return { times, intervals, flags };
 }
 
-const qualityOf = (flags) => CATALOGUE.frameQualities[flags & 3];
-const jankOf = (flags) => (flags >> 2) & 3;
-const isLate = (flags) => Boolean(flags & 16);
+const qualityOf = (flags) => CATALOGUE.frameQualities[flags & 15];
+const jankOf = (flags) => (flags >> 4) & 3;
+const isLate = (flags) => Boolean(flags & 64);

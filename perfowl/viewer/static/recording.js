@@ -126,9 +126,9 @@ class Recording {
       if (frame) return frame.quality === "valid" ? { value: frame.ms, quality: "valid" } : { reason: frame.quality };
     }
     const track = this.tracks.get(id);
-    if (id === APP_STATE) return CATALOGUE.appStates.includes(track.wordAt(time)) ? { value: track.wordAt(time) } : { reason: track.wordAt(time) ?? "not yet known" };
     const [gap] = gapsBetween(this, id, time, time);
     if (gap && gap.start < time && time < gap.end) return { reason: gap.reason };
+    if (id === APP_STATE) return CATALOGUE.appStates.includes(track.wordAt(time)) ? { value: track.wordAt(time) } : { reason: track.wordAt(time) ?? "not yet known" };
     const series = track.lanes[lane];
     if (id === FRAME_TIME) return { reason: "no new frame" };
     if (!series?.times.length) return { reason: absence(this, id) };

@@ -20,18 +20,25 @@ function leakVerdict(recording) {
   return verdict("leaks", leaks.verdict === "stable" ? "good" : "plain", "Leaks", spoken(leaks.verdict), `Footprint: ${growthText(leaks.footprint)}`);
 }
 
+function noIncidents(report) {
+  if (!report.coverage.some((row) => row.metricID === "ios.app.exits" && row.sampleCount)) return verdict("incidents", "plain", "Incidents", "Not watched", "The app's exits were not recorded");
+  const blind = report.problems.some((problem) => problem.losesData && [null, "lifecycle"].includes(problem.source));
+  return blind
+    ? verdict("incidents", "plain", "Incidents", "None seen", "The app was not watched all the time")
+    : verdict("incidents", "good", "Incidents", "None", "No crash, jetsam or exit");
+}
+
 function verdictRow(recording) {
   const { report } = recording.overview;
   const incidents = toldIncidents(recording);
   const kinds = [...new Set(incidents.map((each) => each.kind))].map((kind) => `${count(incidents.filter((each) => each.kind === kind).length)} ${kind}`);
   const checks = (status) => report.selfCheck.filter((check) => check.status === status).length;
   const complete = report.dataCompleteness === "complete";
-  const watched = report.coverage.some((row) => row.metricID === "ios.app.exits" && row.sampleCount);
   return el(".verdicts",
     verdict("data", complete ? "good" : "warn", "Data", complete ? "Complete" : "Partial", report.headline),
     incidents.length
       ? verdict("incidents", "bad", "Incidents", count(incidents.length), kinds.join(", "))
-      : verdict("incidents", watched ? "good" : "plain", "Incidents", watched ? "None" : "Not watched", watched ? "No crash, jetsam or exit" : "The app's exits were not recorded"),
+      : noIncidents(report),
     leakVerdict(recording),
     verdict("self-check", checks("failed") ? "warn" : checks("passed") ? "good" : "plain", "Self-check",
       checks("failed") ? `${checks("failed")} failed` : checks("passed") ? "Passed" : "Not run", `${checks("passed")} passed, ${checks("not-run")} not run`),

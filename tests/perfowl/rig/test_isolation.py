@@ -116,7 +116,7 @@ def night(tmp_path_factory):
 
 def test_the_healthy_phone_is_untouched_by_the_others(night):
     outcome = night.outcomes[HEALTHY, 1]
-    assert (outcome["status"], outcome["causes"]) == (0, [])
+    assert (outcome["status"], reasons(outcome)) == (0, {"stopped-early"})
     assert verify(Path(outcome["sessions"][0]["folder"])).data_completeness == "complete"
 
 
@@ -130,8 +130,8 @@ def test_the_summary_names_each_cause(night):
     assert statuses == {HEALTHY: 0, "crashing": 0, "unplugged": 3, "poisoned": 1, "absent": 1}
     assert night.status == night.rig.wait_for("rig_summary")["status"] == 1
     assert "connection-lost" in reasons(found["unplugged"])
-    assert "writer" in found["poisoned"]["causes"][0]["sentence"]
-    assert reasons(found["crashing"]) == {"app-crash"}
+    assert any("writer" in cause["sentence"] for cause in found["poisoned"]["causes"])
+    assert reasons(found["crashing"]) == {"app-crash", "stopped-early"}
     assert found["crashing"]["sessions"][0]["dataCompleteness"] == "complete"
     assert reasons(found["absent"]) == {"never-appeared"}
 

@@ -13,7 +13,7 @@ from perfowl.chaos.recorder import recorder
 from perfowl.verification import verify
 from tests.perfowl.viewer.browser import MARKUP, chart, chromium, page_at, reading
 from tests.perfowl.workbench.serving import serving
-from tests.recording import fault, phone_playing
+from tests.recording import fault, perfowl, phone_playing, play
 
 pytestmark = pytest.mark.xdist_group("workbench-flow")
 
@@ -126,11 +126,13 @@ def test_the_whole_flow(browser, tmp_path):
 
 
 def test_other_recorders_sessions_are_shown_live_and_compared(browser, tmp_path):
-    rack = tmp_path / "sessions/rack"
+    rack = tmp_path / "sessions/run-001"
     scenario = fault("app-crash", at="3s", duration="1s")
     with serving(tmp_path) as server, page_at(browser, server.address) as page:
-        with phone_playing(tmp_path, scenario) as phone, recorder(phone, rack / "a", ()) as running:
-            row = page.locator('[data-section=running][aria-label="Running in rack"] [data-session="rack/a"]')
+        with phone_playing(tmp_path, scenario) as phone, recorder(phone, rack / "a/1", ()) as running:
+            row = page.locator(
+                '[data-section=running][aria-label="Running in run-001"] [data-session="run-001/a/1"]'
+            )
             expect(row).to_contain_text("MiB")
             row.get_by_role("link").press("Enter")
             expect(page.locator(".heading .badge.live")).to_be_visible()
@@ -139,16 +141,25 @@ def test_other_recorders_sessions_are_shown_live_and_compared(browser, tmp_path)
             running.process.terminate()
             running.wait()
         expect(page.locator("[data-verdict=incidents]")).to_contain_text("1 crash")
-        frames = len(Session(rack / "a").frames())
+        frames = len(Session(rack / "a/1").frames())
         expect(page.locator(".range")).to_contain_text(f" {frames:,} frames")
 
-        make(rack / "b", hours=1 / 60, hz=10, scenes=1)
+        make(rack / "b/1", hours=1 / 60, hz=10, scenes=1)
         page.get_by_role("link", name="Workbench").click()
-        page.locator('[data-session="rack/a"]').get_by_role("button", name="Base").click()
-        page.locator('[data-session="rack/b"]').get_by_role("button", name="Candidate").click()
+        page.locator('[data-session="run-001/a/1"]').get_by_role("button", name="Base").click()
+        page.locator('[data-session="run-001/b/1"]').get_by_role("button", name="Candidate").click()
         page.get_by_role("button", name="Compare", exact=True).click()
-        expected = compare_builds([Session(rack / "a").report], [Session(rack / "b").report])
+        expected = compare_builds([Session(rack / "a/1").report], [Session(rack / "b/1").report])
         expect(page.locator("[data-verdict=comparison] .detail")).to_have_text(expected.sentence)
         expect(page.locator("[data-drawn]")).to_have_count(2)
         page.get_by_label("Zoom in").first.click()
         expect(page.locator(".range")).to_have_text([re.compile("^0:15 to 0:45")] * 2)
+
+
+def test_a_pulled_cable_leaves_no_jank_and_no_all_clear(browser, tmp_path):
+    played = play(tmp_path, fault("unplug", at="3.5s"), "--duration", "6s")
+    assert "unattributed" in Session(played.folder).series("ios.frame.time").reason
+    assert perfowl(tmp_path, "export", played.folder, "--out", "report.html").returncode == 0
+    with page_at(browser, (tmp_path / "report.html").as_uri()) as page:
+        expect(page.locator("[data-verdict=incidents]")).to_contain_text("None seen")
+        expect(page.get_by_text("Worst janks")).to_have_count(0)
