@@ -6,7 +6,7 @@ import tracemalloc
 import cbor2
 import pytest
 
-from perfowl.protocol.errors import PerfowlError
+from perfowl.api.session import Session
 from perfowl.recovery import recover
 from perfowl.store import layout
 from perfowl.store.log import read_messages
@@ -103,6 +103,7 @@ def test_a_record_received_before_the_session_began_is_recovered(copy_with_entry
     assert recover(copy_with_entry(receivedNs=0), tmp_path / "rebuilt").record_count == len(messages)
 
 
-def test_part_of_a_kernel_record_is_a_clear_error(copy_with_entry):
-    with pytest.raises(PerfowlError, match="kernel records"):
-        verify(copy_with_entry(record={"kind": "kernel_records", "packed": b"x"}))
+def test_part_of_a_kernel_record_is_a_recorded_loss(copy_with_entry, tmp_path):
+    recover(copy_with_entry(record={"kind": "kernel_records", "packed": b"x"}), tmp_path / "rebuilt")
+    problems = Session(tmp_path / "rebuilt").report.problems
+    assert ("startup", "implausible-record") in [(problem.source, problem.reason) for problem in problems]

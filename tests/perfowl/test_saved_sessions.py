@@ -24,6 +24,10 @@ def saved(tmp_path_factory):
         phone,
     ):
         running.wait_for("incident")
+        assert (
+            perfowl(running.folder.parent, "mark", running.folder, "so that no index is empty").returncode
+            == 0
+        )
         run_for(running, 3)
         return finish(running, phone).folder
 
@@ -58,7 +62,7 @@ def reseal(folder):
 
 def test_verify_catches_one_changed_byte_in_any_sealed_file(copy):
     dice, files = random.Random(1), sealed_files(copy)
-    assert len(files) == 13
+    assert len(files) == 14
     for path in files:
         original = path.read_bytes()
         for at in [0, len(original) - 1, *dice.choices(range(len(original)), k=20)]:
