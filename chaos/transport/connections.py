@@ -101,7 +101,10 @@ class Connections:
                 writer.close()
             await writer.wait_closed()
         except OSError:
-            pass
+            # asyncio keeps a second copy of a lost connection's error, and logs it if nobody takes it.
+            if reader.exception():
+                with contextlib.suppress(OSError):
+                    await writer.wait_closed()
         except (BadRequest, msgspec.DecodeError, asyncio.LimitOverrunError) as error:
             self._phone.truth.note("bad-request", cause=str(error))
         except Exception:

@@ -21,6 +21,7 @@ from perfowl.protocol.registry import METRICS
 from perfowl.run import Run
 from perfowl.supervisor.controller import Setting
 from perfowl.verification import verify
+from tests.perfowl.rig.rigs import NARROW
 from tests.recording import perfowl, phone_playing
 
 ROOT = Path(__file__).parents[2]
@@ -85,28 +86,40 @@ def test_a_chaos_device_serves_other_commands_and_cleans_up(tmp_path):
     assert re.search(r"^0:00:0\d  FPS ", result.stdout, re.MULTILINE)
 
 
-def test_a_terminal_gets_progress_and_sparklines_and_ctrl_c_saves(tmp_path):
+def on_a_terminal(folder, awaited, *arguments):
+    """Presses Ctrl-C once `awaited` has been drawn, and returns all that was."""
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (40, 100))
-    command = [*COMMAND, "record", "--virtual", "default", "--duration", "1h", "--out", tmp_path / "s"]
+    isolated = {"HOME": str(folder), "USBMUXD_SOCKET_ADDRESS": str(folder / "nobody")}
+    environment = {**os.environ, **isolated, "TERM": "xterm-256color"}
     with subprocess.Popen(
-        command, stdout=theirs, stderr=theirs, env={**os.environ, "TERM": "xterm-256color"}
+        [*COMMAND, *arguments], cwd=folder, stdout=theirs, stderr=theirs, env=environment
     ) as process:
         os.close(theirs)
         screen, interrupted = b"", False
         with os.fdopen(ours, "rb", buffering=0) as terminal, pytest.raises((OSError, EOFError)):
             while chunk := terminal.read(65536):
                 screen += chunk
-                if not interrupted and "███".encode() in screen:
+                if not interrupted and awaited.encode() in screen:
                     process.send_signal(signal.SIGINT)
                     interrupted = True
             raise EOFError
-        assert process.wait(PATIENCE_S) == 0
-    assert (
-        interrupted,
-        b"of 1:00:00" in screen,
-        screen.rindex(b"\x1b[?25h") > screen.rindex(b"\x1b[?25l"),
-    ) == (True,) * 3
+        assert (process.wait(PATIENCE_S), interrupted) == (0, True)
+    return screen
+
+
+def test_a_rig_on_a_terminal_draws_a_live_table_and_then_its_results(tmp_path):
+    (tmp_path / "rig.toml").write_text(NARROW + '[[device]]\nname = "shelf"\nvirtual = "default"\n')
+    screen = on_a_terminal(tmp_path, " MiB", "rig", "run", "rig.toml")
+    assert screen.index(b"shelf") < screen.index(b" MiB") < screen.index(b"1 passed")
+
+
+def test_a_terminal_gets_progress_and_sparklines_and_ctrl_c_saves(tmp_path):
+    screen = on_a_terminal(
+        tmp_path, "███", "record", "--virtual", "default", "--duration", "1h", "--out", "s"
+    )
+    assert b"of 1:00:00" in screen
+    assert screen.rindex(b"\x1b[?25h") > screen.rindex(b"\x1b[?25l")
     assert verify(tmp_path / "s").data_completeness == "complete"
 
 
