@@ -63,6 +63,6 @@ class NetworkStatistics(Gauge):
             f"net.{unit}": totals[f"net.rx.{unit}"] + totals[f"net.tx.{unit}"]
             for unit in ("bytes", "packets")
         }
-        # A phone's deltas do not match the change in its totals, and nor do these.
-        deltas = {f"{name}.delta": total % 97 for name, total in (totals | sums).items()}
+        # A phone's deltas do not match the change in its totals, and nor do these. Only a total of 0 has none.
+        deltas = {f"{name}.delta": total and 1 + total % 97 for name, total in (totals | sums).items()}
         return {"pid": pid, "time": date(unix), **totals, **sums, **deltas, **self.unknown_fields()}
