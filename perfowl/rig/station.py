@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import re
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -17,7 +16,6 @@ from msgspec.structs import replace
 
 from perfowl.protocol import events
 from perfowl.protocol.errors import InputError, PerfowlError
-from perfowl.protocol.report import Snapshot
 from perfowl.protocol.status import Status
 from perfowl.protocol.values import Failure
 from perfowl.rig.file import MOST_PHONES
@@ -29,7 +27,6 @@ from perfowl.rig.news import DeviceEvent, DeviceFound, News, WorkerReady
 Parcel = tuple[bytes, dict[str, bytes]]
 
 _LOOK_S = 1.0
-_SNAPSHOT_S = 1.0
 _HAND_OVER_S = 15
 _LEAVING = (distributed.Status.closing, distributed.Status.closed, distributed.Status.failed)
 
@@ -210,15 +207,10 @@ class Station:
         await trio.to_thread.run_sync(portal.call, partial(self._worker.close, executor_wait=False))
 
     def _relay(self, topic: str, job: Job) -> Callable[[events.Event], None]:
-        due = 0.0
+        """Every snapshot goes on: one comes only when something changed, so the next may be long in coming."""
 
         def emit(event: events.Event) -> None:
-            nonlocal due
             self._tell(DeviceEvent(job.name, job.phone.udid, job.repeat, event))
-            if isinstance(event, Snapshot):
-                if time.monotonic() < due:
-                    return
-                due = time.monotonic() + _SNAPSHOT_S
             self._worker.log_event(topic, [job.folder, msgspec.json.encode(event)])
 
         return emit
