@@ -21,11 +21,14 @@ PATIENCE_S = 90
 
 
 class Recorder:
-    def __init__(self, process: subprocess.Popen[bytes], folder: Path, errors: Any) -> None:
+    def __init__(
+        self, process: subprocess.Popen[bytes], folder: Path, errors: Any, snapshots: bool = True
+    ) -> None:
         self.process = process
         self.folder = folder
         self.events: list[Event] = []
         self._errors = errors
+        self._snapshots = snapshots
         self._ended = False
         self._news = threading.Condition()
         self._reader = threading.Thread(target=self._read, daemon=True)
@@ -67,9 +70,12 @@ class Recorder:
         assert self.process.stdout is not None
         for line in self.process.stdout:
             # A killed recorder can leave half a line.
-            if line.endswith(b"\n"):
+            if not line.endswith(b"\n"):
+                continue
+            event = json.loads(line)
+            if self._snapshots or event["kind"] != "snapshot":
                 with self._news:
-                    self.events.append(json.loads(line))
+                    self.events.append(event)
                     self._news.notify_all()
         with self._news:
             self._ended = True
@@ -82,8 +88,13 @@ def recorder(
     folder: Path,
     arguments: Sequence[str] = (),
     environment: Mapping[str, str] | None = None,
+    *,
+    snapshots: bool = True,
 ) -> Iterator[Recorder]:
-    """Records the phone's own app. A recorder that is still running at the end is killed."""
+    """Records the phone's own app. A recorder that is still running at the end is killed.
+
+    Hours of snapshots take gigabytes, so they can be left out of the events.
+    """
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(
             [*COMMAND, "record", phone.bundle_id, "--json", "--out", folder, *arguments],
@@ -93,7 +104,7 @@ def recorder(
             env={**os.environ, **phone.environment, **(environment or {})},
             start_new_session=True,
         )
-        watched = Recorder(process, folder, errors)
+        watched = Recorder(process, folder, errors, snapshots)
         try:
             yield watched
         finally:

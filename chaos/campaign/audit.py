@@ -25,6 +25,7 @@ class Invariant(StrEnum):
     COMES_BACK = "a failed source comes back"
     STOP = "stop ends within one drain and the seal"
     TIDY = "no process, socket or scratch file is left"
+    FLAT = "memory, descriptors and threads stay flat"
     NO_HANG = "nothing hangs"
     NO_TRACEBACK = "no traceback"
 

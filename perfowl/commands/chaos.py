@@ -104,6 +104,26 @@ def sweep(
 
 
 @app.command()
+def soak(
+    duration: Annotated[str, typer.Option(metavar="TIME", help="Of each recording, in device time.")] = "4h",
+    phones: Annotated[int, typer.Option(metavar="N", min=1, max=64, help="Virtual iPhones at once.")] = 3,
+    speed: Annotated[
+        float, typer.Option(metavar="N", min=1, max=1000, help="Device seconds in each second of the host.")
+    ] = 1,
+    scenario: Annotated[
+        str, typer.Option("--scenario", metavar="SCENARIO", help="What the phones play between faults.")
+    ] = "busy",
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="A new folder for the sessions and the measurements.")
+    ] = Path("perfowl-soak"),
+) -> None:
+    """Record for hours under periodic faults, and check that the numbers are true and memory is flat."""
+    from perfowl.chaos.soak.run import soak as run_soak
+
+    raise typer.Exit(Status.OK if run_soak(duration, phones, speed, scenario, out) else Status.FAILED)
+
+
+@app.command()
 def stall(
     seconds: Annotated[
         float, typer.Option(metavar="N", min=1, max=100, help="After 120 the session would be poisoned.")

@@ -4,7 +4,7 @@ import itertools
 import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from perfowl.chaos.campaign.reading import Files, Frame, Json
@@ -62,32 +62,40 @@ def counted_once(files: Files) -> Iterator[str]:
 def intervals_are_true(files: Files, truth: list[Json]) -> Iterator[str]:
     """Each window holds an unbroken chain of the frames that one connection carried."""
     row = next(row for row in files.report["coverage"] if row["metricID"] == _FRAME_TIME)
-    streams, covered = _frame_streams(truth, "frames"), set[Frame]()
+    chains = [_chain(stream) for stream in _frame_streams(truth, "frames")]
+    times, covered = [frame.time_ticks for frame in files.frames], set[Frame]()
     for window in row["coverage"]:
-        start, end = _ticks(files, window["startS"]), _ticks(files, window["endS"])
-        frames = [frame for frame in files.frames if start <= frame.time_ticks < end]
+        start, end = (bisect_left(times, _ticks(files, window[edge])) for edge in ("startS", "endS"))
+        frames = files.frames[start:end]
         covered.update(frames)
         if not frames:
             continue
         where = f"the window from {window['startS']:.3f} s to {window['endS']:.3f} s"
         if frames[0].interval_ticks is not None:
             yield f"the first interval of {where} reaches back across a gap"
-        if not any(_is_chain(frames, stream[at:]) for stream in streams for at in range(len(stream))):
+        # Intervals alone are compared, since a reboot starts the phone's clocks again.
+        run = _spelled(
+            frame.interval_ticks if frame.interval_ticks == frame.time_ticks - before.time_ticks else "wrong"
+            for before, frame in itertools.pairwise(frames)
+        )
+        if not any(run in chain for chain in chains):
             yield f"the frames of {where} are no unbroken run of what the phone sent"
     if any(frame.interval_ticks is not None for frame in set(files.frames) - covered):
         yield "a frame interval lies in no window"
 
 
-def _is_chain(frames: list[Frame], sent: list[_TrueFrame]) -> bool:
-    """Up to one offset, since a reboot starts the phone's clocks again."""
-    offset = sent[0].present - frames[0].time_ticks
-    return len(sent) >= len(frames) and all(
-        true.present == frame.time_ticks + offset
-        and true.previous == before.present
-        and true.sleeps == before.sleeps
-        and frame.interval_ticks == true.present - true.previous
-        for frame, (before, true) in zip(frames[1:], itertools.pairwise(sent), strict=False)
+def _chain(sent: list[_TrueFrame]) -> str:
+    return _spelled(
+        true.present - true.previous
+        if (true.previous, true.sleeps) == (before.present, before.sleeps)
+        else "gap"
+        for before, true in itertools.pairwise(sent)
     )
+
+
+def _spelled(intervals: Iterable[object]) -> str:
+    """As text, so that a run is found among hours of frames by one search."""
+    return " " + "".join(f"{interval} " for interval in intervals)
 
 
 def samples_are_true(files: Files, truth: list[Json]) -> Iterator[str]:

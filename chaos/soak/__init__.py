@@ -1,0 +1,1 @@
+"""Hours of recording on several virtual iPhones, under periodic faults."""
