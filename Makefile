@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs chaos
+.PHONY: demo test lint docs chaos bench soak
 
 demo: .venv/installed
 	$(BIN)/perfowl demo
@@ -19,6 +19,12 @@ docs: .venv/installed
 chaos: .venv/installed
 	$(BIN)/perfowl chaos sweep
 	$(BIN)/perfowl chaos run --rounds 500 --jobs 3
+
+bench: .venv/installed
+	$(BIN)/python -m benchmarks $(PARTS)
+
+soak: .venv/installed
+	$(BIN)/perfowl chaos soak
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

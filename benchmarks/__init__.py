@@ -1,0 +1,1 @@
+"""Measures Perfowl beside its peers and against its targets. `make bench` runs every part."""
