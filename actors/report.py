@@ -86,7 +86,7 @@ class ReportActor:
                 shown, self._revision = snapshot, snapshot.revision
                 if trio.current_time() - written_at >= LIVE_REPORT_SPACING_S:
                     if horizon != self._analysis.horizon:
-                        horizon, summary = self._analysis.horizon, self._analysis.figures().summary
+                        horizon, summary = self._analysis.horizon, self._analysis.statistics()
                     # Whoever reads this wants the present, which a power cut ends anyway.
                     live = msgspec.json.encode(LiveReport(snapshot, summary))
                     publish(self._root, layout.LIVE, live, durable=False)

@@ -71,10 +71,9 @@ class Books:
 
     def evidence(self, metric_id: str) -> Evidence:
         track = self.ledger.tracks[metric_id]
-        covered_seconds = track.windows.covered_seconds if track.sample_count else 0.0
-        return Evidence(
-            covered_seconds, "no-samples" if track.sample_count else self.ledger.reason_for_none(track)
-        )
+        if track.sample_count:
+            return track.windows.covered_seconds, "no-samples"
+        return 0.0, track.limit_reason or self.ledger.reason_for_none(track)
 
     def _close_lifetime(self, lifetime: Lifetime) -> None:
         self.emit(LifetimeClosed(lifetime.end_s, lifetime))

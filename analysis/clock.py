@@ -168,8 +168,10 @@ class Clock:
 
     def _around(self, host_ns: int) -> tuple[_Anchor, _Anchor | None]:
         anchors = self._anchors
+        if host_ns > anchors[-1].host_ns:
+            return anchors[-1], None
         after = bisect_left(anchors, (host_ns,))
-        return anchors[max(after - 1, 0)], anchors[after] if 0 < after < len(anchors) else None
+        return anchors[max(after - 1, 0)], anchors[after] if after else None
 
     def _bridges(self, before: _Anchor, after: _Anchor) -> bool:
         return (

@@ -6,7 +6,6 @@ time, so that nothing learned later can take it back. The last horizon is the cu
 
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 from perfowl.analysis.clock import FARTHEST, Clock
@@ -49,8 +48,10 @@ class Context:
         """The best guess at the present, for snapshots."""
         if self._blind:
             return _UNKNOWN
-        told = [notice for notice in self._notices if notice.state is not AppState.UNKNOWN]
-        return told[-1] if told else self._spans[-1]
+        for notice in reversed(self._notices):
+            if notice.state is not AppState.UNKNOWN:
+                return notice
+        return self._spans[-1]
 
     def tick(self, host_ns: int) -> None:
         if not self._stopped:
@@ -160,17 +161,19 @@ class Waiting(Generic[T]):
     def add(self, item: T, host_ns: int, ticks: int | None = None) -> None:
         self._queue.append((host_ns, ticks, item))
 
-    def release(self) -> Iterator[tuple[int, T]]:
+    def release(self) -> list[tuple[int, T]]:
         """After the last advance this includes what lies beyond the cutoff."""
-        context, queue = self._context, self._queue
+        context, queue, released = self._context, self._queue, []
         while queue and context.can_date(queue[0][0]):
             host_ns, ticks, item = queue[0]
             time = self._clock.date(host_ns, ticks)
             if time >= context.horizon and not context.final:
-                return
+                break
             queue.popleft()
-            yield time, item
+            released.append((time, item))
+        return released
 
-    def measured(self) -> Iterator[tuple[int, T]]:
+    def measured(self) -> list[tuple[int, T]]:
         """What is found while draining is dated before the cutoff, and may follow what is dated after it."""
-        return (dated for dated in self.release() if dated[0] < self._context.horizon)
+        released, context = self.release(), self._context
+        return [dated for dated in released if dated[0] < context.horizon] if context.final else released

@@ -17,6 +17,8 @@ class Missing(NamedTuple):
 
 
 _NOT_REPORTED = Missing("not-reported")
+_UNCONVERTED = frozenset((Rule.AS_SENT, Rule.EVENTS, Rule.RATE))
+_NUMBERS = (int, float)
 
 
 def _signed(value: Number) -> Number:
@@ -26,6 +28,9 @@ def _signed(value: Number) -> Number:
 
 def evaluate(metric: Metric, fields: dict[str, Field]) -> Number | list[float] | Missing:
     """For a rate, this is the counter itself."""
+    if metric.rule in _UNCONVERTED:
+        sent = fields.get(metric.fields[0])
+        return within_bounds(metric, sent) if isinstance(sent, _NUMBERS) else _NOT_REPORTED
     try:
         value = _apply_rule(metric, fields)
     except OverflowError:
@@ -35,8 +40,12 @@ def evaluate(metric: Metric, fields: dict[str, Field]) -> Number | list[float] |
 
 def within_bounds(metric: Metric, value: Number | list[float]) -> Number | list[float] | Missing:
     low, high = metric.bounds
-    physical = all(low <= v <= high for v in value) if isinstance(value, list) else low <= value <= high
+    physical = _all_between(low, value, high) if isinstance(value, list) else low <= value <= high
     return value if physical else Missing(IMPLAUSIBLE)
+
+
+def _all_between(low: float, values: list[float], high: float) -> bool:
+    return all(low <= value <= high for value in values)
 
 
 def _apply_rule(metric: Metric, fields: dict[str, Field]) -> Number | list[float] | Missing:
@@ -47,7 +56,7 @@ def _apply_rule(metric: Metric, fields: dict[str, Field]) -> Number | list[float
         return cores[::-1] if isinstance(cores, list) and cores else _NOT_REPORTED
     if rule in (Rule.DISCHARGE_CURRENT, Rule.DISCHARGE_POWER) and fields.get(EXTERNAL_SUPPLY) != 0:
         return Missing("supply-unknown" if fields.get(EXTERNAL_SUPPLY) is None else EXTERNAL_POWER)
-    inputs = [value for name in metric.fields if isinstance(value := fields.get(name), int | float)]
+    inputs = [value for name in metric.fields if isinstance(value := fields.get(name), _NUMBERS)]
     if len(inputs) < len(metric.fields):
         return _NOT_REPORTED
     first = inputs[0]

@@ -54,10 +54,9 @@ class Growths:
             self._on_lifetime(Lifetime(self._start_s, self._end_s, _leaks(growths)))
         self._trends = {}
 
+    def growth(self, metric_id: str, reason_for_none: str) -> Growth:
+        growth = self._ended[metric_id].overall(self._trends[metric_id].growth() if self._trends else None)
+        return growth if growth.sample_count else msgspec.structs.replace(growth, reason=reason_for_none)
+
     def leaks(self, reason_for_none: Callable[[str], str]) -> Leaks:
-        growths = []
-        for metric_id, ended in self._ended.items():
-            growth = ended.overall(self._trends[metric_id].growth() if self._trends else None)
-            unsampled = msgspec.structs.replace(growth, reason=reason_for_none(metric_id))
-            growths.append(growth if growth.sample_count else unsampled)
-        return _leaks(growths)
+        return _leaks([self.growth(metric_id, reason_for_none(metric_id)) for metric_id in LEAKING])

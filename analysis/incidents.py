@@ -138,6 +138,8 @@ class Incidents:
             self._close_oldest()
 
     def kinds(self) -> Counter[IncidentKind]:
+        if not self._open:
+            return self._closed
         return self._closed + Counter(
             i.verdict()[0] for i in self._open if self._time(i) < self._context.horizon
         )

@@ -18,6 +18,9 @@ from perfowl.protocol.sources import Source
 
 Emit = Callable[[Derived], None]
 
+_SOURCES = tuple(Source)
+_GOING = (CollectionState.NOT_STARTED, CollectionState.RECORDING)
+
 
 class Windows:
     """The continuous stretches over which some metrics were measured."""
@@ -34,11 +37,10 @@ class Windows:
 
     def extend(self, time: int, epoch: int) -> int:
         """Returns the time from which it was extended."""
-        since = time if self._start is None else self._end
         if self._start is None:
             self._start = self._end = time
             self._epoch = epoch
-        elif time > self._end:
+        if time > (since := self._end):
             self._end = time
         return since
 
@@ -126,8 +128,7 @@ class Ledger:
 
     def unended(self) -> list[Source]:
         """Sources that have yet to say how they ended."""
-        going = (CollectionState.NOT_STARTED, CollectionState.RECORDING)
-        return [s for s in Source if self._collection.get(s) in going and s not in self._end_reasons]
+        return [s for s in _SOURCES if self._collection.get(s) in _GOING and s not in self._end_reasons]
 
     def ended(self, source: Source, failure: Failure | None) -> None:
         if failure is None:
@@ -174,8 +175,10 @@ class Ledger:
         return track.limit_reason or self._end_reasons.get(track.metric.source)
 
     def reason_for_none(self, track: Track) -> str:
+        if reason := self.source_reason(track):
+            return reason
         commonest = sorted(track.nulls, key=lambda reason: (-track.nulls[reason], reason))
-        return self.source_reason(track) or (commonest or self._losses(track) or ["no-samples"])[0]
+        return (commonest or self._losses(track) or ["no-samples"])[0]
 
     def headline(self) -> str:
         states = Counter(self.state(self.tracks[metric_id]) for metric_id in self._requested)

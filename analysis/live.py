@@ -15,10 +15,17 @@ from perfowl.protocol.sources import Source
 
 # Readings are worked out only when a snapshot asks, and only this many of the newest.
 _KEPT_READINGS = 64
+_MISSING, _VALID = Quality.MISSING, Quality.VALID
 
 
 def latest(value: MetricValue, reason: str | None) -> Latest:
-    return Latest(None, Quality.MISSING, reason) if value is None else Latest(value, Quality.VALID)
+    return Latest(None, _MISSING, reason) if value is None else Latest(value, _VALID)
+
+
+_SILENT = latest(None, "source-silent")
+_STATES = {
+    state: latest(None if state is AppState.UNKNOWN else state.value, STATE_UNKNOWN) for state in AppState
+}
 
 
 class LiveReadings:
@@ -35,12 +42,11 @@ class LiveReadings:
         self._heard_ns[arrival.reading.source] = received_ns
 
     def show(self, now_ns: int) -> dict[str, Latest]:
-        state = self._context.latest.state
-        result = {APP_STATE: latest(None if state is AppState.UNKNOWN else state.value, STATE_UNKNOWN)}
+        result = {APP_STATE: _STATES[self._context.latest.state]}
         for source, heard_ns in self._heard_ns.items():
             shown = self._catch_up(source)
             silent = now_ns - heard_ns > self._readings[source].longest_allowed_s * SECOND_NS
-            result |= dict.fromkeys(shown, latest(None, "source-silent")) if silent else shown
+            result |= dict.fromkeys(shown, _SILENT) if silent else shown
         return result
 
     def _catch_up(self, source: Source) -> dict[str, Latest]:

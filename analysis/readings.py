@@ -56,6 +56,7 @@ class Readings:
     def __init__(self, source: Source, metrics: list[Metric], clock: Clock) -> None:
         self.source = source
         self._metrics = [metric for metric in metrics if metric.fields]
+        self._rates = {metric.id for metric in metrics if metric.rule is Rule.RATE}
         self._clock = clock
         self._last: tuple[Arrival, int] | None = None
         self._lineage: tuple[int | None, ...] = ()
@@ -123,7 +124,7 @@ class Readings:
         if isinstance(value, Missing):
             self._baselines.pop(metric.id, None)
             return Missing(WARMUP) if first and metric.fields[0] in _LOADS else value
-        if metric.rule is Rule.RATE and not isinstance(value, list):
+        if metric.id in self._rates and not isinstance(value, list):
             return self._rate(metric, value, reading)
         return value
 

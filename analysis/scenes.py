@@ -1,6 +1,7 @@
 """Scenes: each is summarised as the run goes, on its own and pooled with the others of its name."""
 
-from collections import Counter, deque
+import hashlib
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 
 from msgspec.structs import asdict, replace
@@ -25,6 +26,8 @@ _WAIT_S = 60
 _MOST_ACTIVE = 256
 # Repeats are pooled for this many of the most recent names.
 POOLED_NAMES = 500
+# Repeats are numbered for this many of the most recent names, in about 8 MiB however long the names are.
+COUNTED_NAMES = 50_000
 
 Kinds = Callable[[int, int], Counter[IncidentKind]]
 
@@ -34,7 +37,7 @@ class _Tab:
 
     def __init__(self, clock: Clock, scratch: Scratch) -> None:
         self.summary = Summary(clock, scratch)
-        self.covered: Counter[str] = Counter()
+        self.covered: dict[str, int] = defaultdict(int)
         self.incidents: Counter[IncidentKind] = Counter()
 
 
@@ -43,6 +46,8 @@ class _Pool(_Tab):
         super().__init__(clock, scratch)
         self.across = Growths(RepeatTrend)
         self.repeats = self.ticks = self.active = 0
+        # The scenes of its name, pooled or not.
+        self.begun = 0
 
 
 class ActiveScene:
@@ -69,7 +74,7 @@ class Scenes:
         self._ledger = ledger
         self._emit = emit
         self._marks: deque[SceneBegan | SceneEnded] = deque()
-        self._repeats: Counter[str] = Counter()
+        self._begun: OrderedDict[bytes, int] = OrderedDict()
         self._pools: dict[str, _Pool] = {}
         self.active: list[ActiveScene] = []
         self.open_names: dict[int, str] = {}
@@ -128,12 +133,20 @@ class Scenes:
 
     def _begin(self, began: SceneBegan, start: int) -> None:
         name = began.name
-        self._repeats[name] += 1
         # Pooling a scene that lies inside one of its own name would count their shared time twice.
         nested = any(scene.name == name and scene.end > start for scene in self.active)
         pool = None if nested else self._pool(name)
         own = _Tab(self._clock, self._scratch)
-        self.active.append(ActiveScene(began, start, self._repeats[name], own, pool))
+        self.active.append(ActiveScene(began, start, self._count(name), own, pool))
+
+    def _count(self, name: str) -> int:
+        key, pool = hashlib.blake2b(name.encode(), digest_size=16).digest(), self._pools.get(name)
+        self._begun[key] = repeat = self._begun.pop(key, pool.begun if pool else 0) + 1
+        if len(self._begun) > COUNTED_NAMES:
+            self._begun.popitem(last=False)
+        if pool:
+            pool.begun = repeat
+        return repeat
 
     def _pool(self, name: str) -> _Pool:
         pool = self._pools.pop(name) if name in self._pools else _Pool(self._clock, self._scratch)
@@ -178,13 +191,13 @@ class Scenes:
             if own.lifetimes == 1 and (level := closed.metrics[metric_id].mean) is not None:
                 pool.across.add(metric_id, own.process, closed.end_s, level)
         # While a later repeat is active, the pool holds a part of it. The last to close reports them all.
-        if pool.active or self._repeats[scene.name] == 1:
+        if pool.active or pool.begun == 1:
             return
         figures = replace(self._figures(pool), leaks=pool.across.leaks(self._reason))
         pooled = PooledScene(
             **asdict(figures),
             name=scene.name,
-            repeats=self._repeats[scene.name],
+            repeats=pool.begun,
             pooled_repeats=pool.repeats,
             seconds=self._clock.seconds(pool.ticks),
         )
@@ -195,7 +208,7 @@ class Scenes:
     def _figures(self, tab: _Tab) -> Figures:
         def evidence(metric_id: str) -> Evidence:
             key = Source.DISPLAY if BY_ID[metric_id].source is Source.DISPLAY else metric_id
-            return Evidence(self._clock.seconds(tab.covered[key]), self._reason(metric_id))
+            return self._clock.seconds(tab.covered[key]), self._reason(metric_id)
 
         return tab.summary.figures(evidence, tab.incidents, watched=tab.covered[APP_STATE] > 0)
 

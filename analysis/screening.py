@@ -12,6 +12,7 @@ from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.frames import FRAME
 from perfowl.protocol.sources import Source
 
+_NUMBERS = (int, float)
 _BEYOND_ANY_FIELD = 1 << 64
 # All processes read one host clock, so a record is stamped after the session began and before it arrived.
 _HOST_TOLERANCE_NS = 60 * SECOND_NS
@@ -42,7 +43,7 @@ def start_clock(first: records.ClockMapping) -> Clock:
 
 def has_finite_numbers(record: records.Record) -> bool:
     """A reading's fields are not looked at: each metric has bounds of its own."""
-    return all(abs(value) < _BEYOND_ANY_FIELD for value in astuple(record) if type(value) in (int, float))
+    return all(abs(value) < _BEYOND_ANY_FIELD for value in astuple(record) if type(value) in _NUMBERS)
 
 
 def is_plausible(entry: records.Entry, clock: Clock) -> bool:

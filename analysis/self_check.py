@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from perfowl.analysis.books import Books
 from perfowl.analysis.clock import Clock
 from perfowl.analysis.definitions import APP_CPU, TOTAL_CPU
-from perfowl.analysis.display.chain import Link, Rows
+from perfowl.analysis.display.chain import Link, Rows, forward
 from perfowl.analysis.display.committed import Display
 from perfowl.analysis.formulas import IMPLAUSIBLE
 from perfowl.analysis.readings import COUNTER_RESET, Readings
@@ -42,7 +42,7 @@ class SelfCheck:
 
     def add_frames(self, rows: Rows) -> None:
         if self._comparing and len(self._frame_times) < _KEPT_FRAMES:
-            self._frame_times += rows["time_ticks"][rows["link"] != Link.REVERSED].tolist()
+            self._frame_times += forward(rows)["time_ticks"].tolist()
 
     def checks(self, launch: Launch, kernel_frame_times: list[int], length: int) -> list[Check]:
         readings = list(self._streams.readings.values())

@@ -34,10 +34,10 @@ from perfowl.protocol.registry import BY_ID, contracts_hash
 from perfowl.protocol.report import (
     SCHEMA_VERSION,
     Completeness,
-    Figures,
     QueuePeak,
     Report,
     Snapshot,
+    Statistic,
     Timeline,
 )
 from perfowl.protocol.sources import Actor, Source
@@ -86,7 +86,7 @@ class Analysis:
         self._streams = Streams(plan, clock, context, books, self._frame_energy, self._incidents)
         self._self_check = SelfCheck(plan, clock, books, self._display, self._streams)
         self._live_readings = LiveReadings(plan, clock, context)
-        self._live = LiveDisplay(clock, context) if announce else None
+        self._live = LiveDisplay(clock, context) if announce and Source.DISPLAY in self._sources else None
         self._signposts = Intake(clock, context, self._display.runs, self._live, self._self_check.add_frames)
         self._interruptions: Counter[Source] = Counter()
         self._queue_peaks: dict[Actor, QueuePeak] = {}
@@ -109,7 +109,7 @@ class Analysis:
         self._now_ns = entry.received_ns
         source = source_of(entry.record)
         # Counted whether it was planned or not, since the count is there to show a trace that was not.
-        self._startup.trace_starts += source is Source.STARTUP and type(entry.record) is records.SourceStarted
+        self._startup.trace_starts += type(entry.record) is records.SourceStarted and source is Source.STARTUP
         if source is None or source in self._sources:
             if is_plausible(entry, self._clock):
                 self._take(entry)
@@ -237,8 +237,9 @@ class Analysis:
         running = _PROMPT & {*self._books.ledger.unended(), *self._streams.waiting()}
         return min([self._context.horizon, *(committed.get(source, 0) for source in running)])
 
-    def figures(self) -> Figures:
-        return self._books.summary.figures(self._books.evidence, self._incidents.kinds(), self._watched)
+    def statistics(self) -> dict[str, Statistic]:
+        """The report's summary, over what has been committed so far."""
+        return self._books.summary.statistics(self._books.evidence, self._incidents.kinds(), self._watched)
 
     def snapshot(self, revision: int) -> Snapshot:
         shown, energy = self._live_readings.show(self._now_ns), self._frame_energy.latest
@@ -276,7 +277,7 @@ class Analysis:
         scenes, annotations = self._books.scenes, self._annotations
         scenes.close(end, self._incidents.kinds_between)
         self._books.close()
-        figures = self.figures()
+        figures = self._books.summary.figures(self._books.evidence, self._incidents.kinds(), self._watched)
         problems, launch = ledger.problems(), self._startup.report()
         planned_ns = started.planned_ns if has_finite_numbers(started) else None
         partial = any(problem.loses_data for problem in problems)

@@ -46,6 +46,17 @@ class Link(IntEnum):
     FIRST = 4
 
 
+def linked_by(rows: Rows, link: Link) -> list[int]:
+    """The places of those rows. Nearly every batch has none, which bytes tell far sooner than numpy."""
+    links = rows["link"].tobytes()
+    return [at for at, each in enumerate(links) if each == link] if link in links else []
+
+
+def forward(rows: Rows) -> Rows:
+    """Without the reversed frames."""
+    return np.delete(rows, places) if (places := linked_by(rows, Link.REVERSED)) else rows
+
+
 class Chain:
     def __init__(self, clock: Clock) -> None:
         self._settling_ticks = clock.ticks(SETTLING_S)
@@ -126,18 +137,18 @@ class Chain:
 
 def judge(rows: Rows, janks: JankJudge, *, first_in_window: bool) -> list[Judged]:
     """Fill in the quality and jank level of a window's next frames. Returns their runs of valid intervals."""
-    invalid = rows["link"] != Link.CHAINED
-    rows["quality"] = invalid * DISCONTINUITY
-    if first_in_window:
-        invalid[0] = True
-        rows["quality"][0] = DISCONTINUITY if rows["link"][0] == Link.HOLE else WARMUP
+    invalid = rows["link"].nonzero()[0].tolist()
+    if first_in_window and invalid[:1] != [0]:
+        invalid.insert(0, 0)
+    rows["quality"] = VALID
     runs, start = [], 0
-    for end in [*invalid.nonzero()[0].tolist(), len(rows)]:
+    for end in [*invalid, len(rows)]:
         if end > start:
             runs.append(janks.judge(rows["interval_ticks"][start:end].copy()))
             rows["jank"][start:end] = runs[-1].level
         if end < len(rows):
             janks.reset()
-            rows["interval_ticks"][end] = 0
+            warms_up = first_in_window and not end and rows["link"][0] != Link.HOLE
+            rows["quality"][end], rows["interval_ticks"][end] = WARMUP if warms_up else DISCONTINUITY, 0
         start = end + 1
     return runs

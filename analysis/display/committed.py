@@ -9,7 +9,7 @@ from perfowl.analysis.books import Books
 from perfowl.analysis.clock import Clock
 from perfowl.analysis.context import Context, Span
 from perfowl.analysis.definitions import FRAME_TIME
-from perfowl.analysis.display.chain import NOT_FOREGROUND, UNATTRIBUTED, Link, Rows, judge
+from perfowl.analysis.display.chain import NOT_FOREGROUND, ROW, UNATTRIBUTED, Rows, forward, judge
 from perfowl.analysis.display.runs import Run, Runs
 from perfowl.analysis.display.seconds import FPS, Trailing
 from perfowl.analysis.readings import Provenance, Sample
@@ -103,7 +103,8 @@ class Display:
         # No scene begins or ends within a pass.
         summaries = self._books.summaries(self.cursor, until) if self._requested else []
         for settled, self._provenance in run.take(until):
-            self._commit_frames(settled.copy(), span, summaries)
+            # `copy` goes field by field, which takes several times as long.
+            self._commit_frames(np.frombuffer(bytearray(settled.tobytes()), ROW), span, summaries)
         if window := self._window:
             windows.extend(until, run.epoch)
             for summary in summaries:
@@ -116,13 +117,15 @@ class Display:
     def _commit_frames(self, rows: Rows, span: Span, summaries: list[Summary]) -> None:
         books, track = self._books, self._books.ledger.tracks[FRAME_TIME]
         chains = []
-        self.links.update(dict(enumerate(np.bincount(rows["link"]).tolist())))
+        for link, count in enumerate(np.bincount(rows["link"]).tolist()):
+            self.links[link] += count
         if window := self._window:
             chains = judge(rows, window.janks, first_in_window=not window.has_frames)
             window.has_frames, window.provenance = True, self._provenance
             window.trailing.add(rows)
+            refresh_ticks = forward(rows)["refresh_ticks"]
             for summary in summaries:
-                summary.frames.add_refresh(rows["refresh_ticks"][rows["link"] != Link.REVERSED])
+                summary.frames.add_refresh(refresh_ticks)
         else:
             rows["quality"] = UNATTRIBUTED if span.state is AppState.UNKNOWN else NOT_FOREGROUND
             rows["interval_ticks"] = 0
@@ -130,7 +133,7 @@ class Display:
             return
         for chain in chains:
             for summary in summaries:
-                summary.add_intervals(chain)
+                summary.frames.add_intervals(chain)
             track.count(len(chain), self._provenance)
         for code, count in enumerate(np.bincount(rows["quality"]).tolist()):
             if code and count:

@@ -5,7 +5,7 @@ import numpy as np
 from perfowl.analysis.clock import FARTHEST, Clock
 from perfowl.analysis.context import Context, Span
 from perfowl.analysis.definitions import FRAME_TIME
-from perfowl.analysis.display.chain import VALID, Link, Rows, judge
+from perfowl.analysis.display.chain import VALID, Link, Rows, judge, linked_by
 from perfowl.analysis.display.runs import MUTE, Runs
 from perfowl.analysis.display.seconds import FPS, Trailing
 from perfowl.analysis.statistics.janks import JankJudge, JankLevel
@@ -44,8 +44,8 @@ class LiveDisplay:
         span = self._follow_app()
         if span.state is not AppState.FOREGROUND:
             return
-        rows = rows[rows["time_ticks"] >= min(span.start, FARTHEST)]
-        if len(holes := (rows["link"] == Link.HOLE).nonzero()[0]):
+        rows = rows.compress(rows["time_ticks"] >= min(span.start, FARTHEST))
+        if holes := linked_by(rows, Link.HOLE):
             self.clear()
             rows = rows[holes[-1] :]
         if not len(rows):
@@ -56,7 +56,7 @@ class LiveDisplay:
             self._first = int(rows["position"][0])
         self._last, self._last_arrival_ns = int(rows["position"][-1]), received_ns
         self._trailing.forget_before(self._last)
-        self.jank_count += int(np.count_nonzero(rows["jank"] >= JankLevel.JANK))
+        self.jank_count += int(np.count_nonzero(rows["jank"] >= JankLevel.JANK.value))
         if len(valid := rows["interval_ticks"][rows["quality"] == VALID]):
             self._unshown_ticks = int(valid[-1])
 

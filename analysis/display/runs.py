@@ -7,7 +7,7 @@ from itertools import takewhile
 import numpy as np
 
 from perfowl.analysis.clock import FARTHEST, Clock
-from perfowl.analysis.display.chain import SETTLING_S, Chain, Link, Rows
+from perfowl.analysis.display.chain import SETTLING_S, Chain, Link, Rows, linked_by
 from perfowl.analysis.readings import Provenance
 from perfowl.protocol.frames import FRAME
 from perfowl.protocol.records import Failure, Frames
@@ -149,7 +149,7 @@ class Runs:
                 self.interrupt(_MISPLACED)
             rows = rows[behind:]
         start = 0
-        for end in [*(rows["link"] == int(Link.HOLE)).nonzero()[0].tolist(), len(rows)]:
+        for end in [*linked_by(rows, Link.HOLE), len(rows)]:
             if end > start:
                 run = self._open or self._begin_run(int(rows["position"][start]), provenance.epoch)
                 run.batches.append((rows[start:end], provenance))

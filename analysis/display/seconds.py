@@ -1,11 +1,14 @@
 """The display metrics of one second, for the stored series and the live view alike."""
 
+from bisect import bisect_left
+
 import numpy as np
 
 from perfowl.analysis.clock import Clock
-from perfowl.analysis.display.chain import ROW, VALID, Link, Rows
+from perfowl.analysis.display.chain import ROW, VALID, Rows, forward
 from perfowl.analysis.statistics.janks import JankLevel
 from perfowl.analysis.statistics.percentiles import pacing
+from perfowl.analysis.statistics.ticks import ms_per_tick
 from perfowl.protocol.report import MetricValue, Quality
 
 FPS = "ios.foreground.fps"
@@ -23,32 +26,25 @@ class Trailing:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self._rows: Rows = np.zeros(0, ROW)
+        self._tick_ms = ms_per_tick(clock.timebase)
         self._pacing_ticks = clock.ticks(_PACING_S)
 
     def add(self, rows: Rows) -> None:
-        counted = rows[rows["link"] != Link.REVERSED]
         # Concatenating structured arrays spends most of its time comparing their fields.
-        self._rows = np.frombuffer(self._rows.tobytes() + counted.tobytes(), ROW)
+        self._rows = np.frombuffer(self._rows.tobytes() + forward(rows).tobytes(), ROW)
 
     def forget_before(self, time: int) -> None:
         """No second that ends before this will be asked for."""
         self._rows = self._rows[self._index(time - self._pacing_ticks) :]
 
     def counts(self, begin: int, end: int) -> dict[str, int]:
-        rows = self._rows[self._index(begin) : self._index(end)]
-        levels = rows["jank"].tolist()
-        return {
-            "ios.frame.tiny_jank": len(levels) - levels.count(JankLevel.NONE),
-            "ios.frame.jank": levels.count(JankLevel.JANK) + levels.count(JankLevel.BIG),
-            "ios.frame.big_jank": levels.count(JankLevel.BIG),
-            "ios.frame.stall": int(np.count_nonzero(rows["late"])),
-        }
+        return _counts(self._rows[self._index(begin) : self._index(end)])
 
     def second(self, begin: int, end: int) -> Values:
         """The values of the half-open second from `begin` to `end`, and the reason for each null."""
         last = self._index(end)
         rows = self._rows[self._index(begin) : last]
-        values: dict[str, MetricValue] = {FPS: len(rows), **self.counts(begin, end)}
+        values: dict[str, MetricValue] = {FPS: len(rows), **_counts(rows)}
         reasons: dict[str, str] = {}
 
         janky = (
@@ -59,14 +55,15 @@ class Trailing:
         values["ios.frame.stutter"] = min(self._clock.seconds(100 * janky), 100.0)
 
         if len(rows) and (refresh_ticks := int(rows["refresh_ticks"][-1])) > 0:
-            values[_REFRESH_RATE] = float(1_000_000_000 / (refresh_ticks * self._clock.timebase))
+            numerator, denominator = self._tick_ms.as_integer_ratio()
+            values[_REFRESH_RATE] = 1000 * denominator / (refresh_ticks * numerator)
         else:
             values[_REFRESH_RATE] = None
             reasons[_REFRESH_RATE] = "no-refresh-interval" if len(rows) else Quality.NO_NEW_FRAME
 
         recent = self._rows[self._index(end - self._pacing_ticks) : last]
         intervals = recent["interval_ticks"][recent["quality"] == VALID]
-        if len(intervals) >= _PACING_NEEDS_INTERVALS and (paced := pacing(intervals, self._clock.timebase)):
+        if len(intervals) >= _PACING_NEEDS_INTERVALS and (paced := pacing(intervals, self._tick_ms)):
             values[_P95], values[_JITTER] = paced.p95_ms, paced.jitter_ms
         else:
             values[_P95] = values[_JITTER] = None
@@ -74,4 +71,16 @@ class Trailing:
         return values, reasons
 
     def _index(self, time: int) -> int:
-        return int(self._rows["time_ticks"].searchsorted(time))
+        # searchsorted would first copy the column, which is strided.
+        return bisect_left(self._rows["time_ticks"].data, time)
+
+
+def _counts(rows: Rows) -> dict[str, int]:
+    levels = rows["jank"].tobytes()
+    big = levels.count(JankLevel.BIG)
+    return {
+        "ios.frame.tiny_jank": len(levels) - levels.count(JankLevel.NONE),
+        "ios.frame.jank": levels.count(JankLevel.JANK) + big,
+        "ios.frame.big_jank": big,
+        "ios.frame.stall": int(np.count_nonzero(rows["late"])),
+    }

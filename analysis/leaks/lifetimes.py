@@ -70,6 +70,8 @@ class Lifetimes:
 
     def overall(self, also: Growth | None = None) -> Growth:
         """`also` is the lifetime that is still open; it is not kept."""
+        if also and also.per_hour is not None and not self._totals.sample_count:
+            return also
         totals = self._totals if also is None else self._totals.plus(also)
         if totals.latest_measured is None:
             return unmeasured(self._quantity, totals.sample_count)

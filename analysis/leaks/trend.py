@@ -37,12 +37,13 @@ _BRIEF_LATEST, _BRIEF_LATEST_HIGH, _BRIEF_LOW = 0.85, 0.95, 0.6
 
 
 class _Series(ABC):
-    __slots__ = ("_buckets", "_first_s", "_last_s", "_quantity")
+    __slots__ = ("_buckets", "_first_s", "_fitted", "_last_s", "_quantity")
 
     def __init__(self, quantity: Quantity) -> None:
         self._quantity = quantity
         self._buckets = Buckets()
         self._first_s = self._last_s = -inf
+        self._fitted: tuple[int, tuple[Fit, float] | None] = 0, None
 
     def _add(self, time_s: float, position: float, value: float) -> None:
         if not (self._last_s <= time_s and -inf < time_s < inf):
@@ -55,7 +56,7 @@ class _Series(ABC):
     def _growth(self, has_rate: bool, has_verdict: bool, per_hour: float, negligible: float) -> Growth:
         """`per_hour` is the positions in an hour; a rise that is surely under `negligible` is stable."""
         buckets, scale = self._buckets, self._quantity.scale
-        if has_verdict and (found := self._best_fit()):
+        if has_verdict and (found := self._fit()):
             fit, span = found
             slope = self._resolved(fit.slope, span)
             verdict, reason = self._judge(fit._replace(slope=slope), span, per_hour, negligible)
@@ -69,6 +70,12 @@ class _Series(ABC):
         return Growth(
             verdict, value, low, high, CONFIDENCE, f"{scale.unit}/h", buckets.count, seconds, reason
         )
+
+    def _fit(self) -> tuple[Fit, float] | None:
+        """A recording asks each second, and the answer changes only when a bucket closes."""
+        if (closed_samples := len(self._buckets) * self._buckets.width) != self._fitted[0]:
+            self._fitted = closed_samples, self._best_fit()
+        return self._fitted[1]
 
     def _best_fit(self) -> tuple[Fit, float] | None:
         """The tightest of three views, and the span of the positions after the warm-up.

@@ -85,6 +85,9 @@ class Block:
         entries = self.entries_up_to(value)
         return self._running_counts[-1] - (self._running_counts[entries - 1] if entries else 0)
 
+    def select(self, rank: int) -> int:
+        return self._searchable[bisect_right(self._running_counts, rank)]
+
     def sum_above(self, value: int) -> int:
         entries = self.entries_up_to(value)
         return weighted_sum(self.values[entries:], self.counts[entries:])

@@ -12,13 +12,11 @@ from perfowl.analysis.statistics.frame_definitions import FRAME_STATISTICS
 from perfowl.analysis.statistics.integers import Integers, require_integers
 from perfowl.analysis.statistics.janks import JankLevel, Judged
 from perfowl.analysis.statistics.mode import Mode
-from perfowl.analysis.statistics.moments import Moments
+from perfowl.analysis.statistics.moments import Moments, Tally
 from perfowl.analysis.statistics.order_index import OrderIndex, Scratch
-from perfowl.analysis.statistics.percentiles import Pacing, middle_two, nearest_rank, pacing
+from perfowl.analysis.statistics.percentiles import middle_two, nearest_rank
 from perfowl.analysis.statistics.ticks import ms_per_tick
 from perfowl.protocol.report import Statistic
-
-__all__ = ["FRAME_STATISTICS", "FrameStatistics", "Pacing", "pacing"]
 
 _FPS_LEVELS = (18, 25)
 _DROP_OVER_FRAMES = 8
@@ -51,19 +49,16 @@ class _FpsSeries:
         self._seconds_at_least = dict.fromkeys(_FPS_LEVELS, 0)
         self._idle_seconds = 0
         self._drops = 0
-        self._previous: int | None = None
+        self._previous = 0
 
-    def add(self, counts: Integers, continues: bool) -> None:
-        self.moments.add_integers(counts)
-        if not continues:
-            self._previous = None
-        for frames in counts.tolist():
-            self._fewest = min(self._fewest, frames)
-            for level in _FPS_LEVELS:
-                self._seconds_at_least[level] += frames >= level
-            self._idle_seconds += frames == 0
-            self._drops += self._previous is not None and self._previous - frames > _DROP_OVER_FRAMES
-            self._previous = frames
+    def add(self, frames: int, continues: bool) -> None:
+        self.moments.add([frames])
+        self._fewest = min(self._fewest, frames)
+        for level in _FPS_LEVELS:
+            self._seconds_at_least[level] += frames >= level
+        self._idle_seconds += frames == 0
+        self._drops += continues and self._previous - frames > _DROP_OVER_FRAMES
+        self._previous = frames
 
     def values(self) -> dict[str, _Value]:
         seconds, mean, variance = self.moments.count, self.moments.mean, self.moments.variance
@@ -101,6 +96,7 @@ class FrameStatistics:
         self._tick_ms = ms_per_tick(timebase)
         self._series = _FpsSeries()
         self._moments = Moments()
+        self.times_ms = Tally()
         self._index = OrderIndex(scratch)
         self._longest_ticks = 0
         self._janks = _JankTotals()
@@ -112,9 +108,11 @@ class FrameStatistics:
     def add_intervals(self, judged: Judged) -> None:
         if not len(judged):
             return
-        self._moments.add_integers(judged.intervals)
         self._index.add(judged.intervals)
-        self._longest_ticks = max(self._longest_ticks, int(judged.intervals.max()))
+        intervals = judged.intervals.tolist()
+        self._moments.add(intervals)
+        self.times_ms.add_scaled(intervals, self._tick_ms)
+        self._longest_ticks = max(self._longest_ticks, max(intervals))
         self._janks.add(judged.intervals, judged.level)
         self._perfdog_janks.add(judged.intervals, judged.perfdog_level)
         self._jumps += int(np.count_nonzero(judged.jumped))
@@ -124,15 +122,20 @@ class FrameStatistics:
         require_integers(refresh_ticks, "refresh_ticks")
         self._refresh.add(refresh_ticks[refresh_ticks > 0])
 
-    def add_seconds(self, counts: Integers, continues: bool) -> None:
-        """Extend the FPS series. `continues` says that these seconds follow the last ones in one window."""
-        self._series.add(counts, continues)
+    def add_second(self, frames: int, continues: bool) -> None:
+        """Extend the FPS series. `continues` says that this second follows the last one in one window."""
+        self._series.add(frames, continues)
 
     def add_covered(self, ticks: int) -> None:
         """Add covered foreground time, which the rates and the stutter divide by."""
         if ticks < 0:
             raise ValueError(f"covered time cannot be negative, as {ticks} ticks is")
         self._covered_ticks += int(ticks)
+
+    @property
+    def revision(self) -> tuple[int, ...]:
+        """The summary changes only when this does."""
+        return self._series.moments.count, self._index.count, self._refresh.count, self._covered_ticks
 
     def summary(self) -> dict[str, Statistic]:
         """Every statistic of `FRAME_STATISTICS`, in its order, over what has been added so far."""
@@ -161,7 +164,7 @@ class FrameStatistics:
 
     def _interval_values(self) -> dict[str, _Value]:
         index, count, tick_ms = self._index, self._index.count, self._tick_ms
-        mean, variance = self._moments.exact_mean, self._moments.exact_variance
+        mean, variance = self._moments.mean, self._moments.variance
         if mean is None or variance is None:
             return {}
         lower, upper = middle_two(index.select, count)

@@ -27,7 +27,8 @@ class Mode:
 
     def most_common(self) -> int | None:
         """The smallest of the most common values."""
-        self._recount()
+        if self._challengers - {self._leader}:
+            self._recount()
         return self._leader
 
     def close(self) -> None:

@@ -4,106 +4,81 @@ import math
 from fractions import Fraction
 from operator import mul
 
-from perfowl.analysis.statistics.integers import Integers, require_integers
 
-
-def require_finite(value: float | Fraction) -> None:
+def require_finite(value: float) -> None:
     if not math.isfinite(value):
         raise ValueError(f"a sample must be a finite number, not {value}")
 
 
 class Moments:
-    """Mean and population variance by Welford's update; None when empty.
-
-    The update runs on fractions. In floats, removing one outlier would leave the variance with no correct
-    digit, and a merge would depend on where the values were cut. Extremes are in `Tally`, since they could
-    not survive a `remove`.
-    """
+    """Mean and population variance of integers; None when empty."""
 
     def __init__(self) -> None:
-        self.count = 0
-        self._mean = Fraction(0)
-        self._squared_deviations = Fraction(0)
+        self.count = self._sum = self._squares = 0
 
-    def add(self, value: float | Fraction) -> None:
-        require_finite(value)
-        self._update(1, Fraction(value), 0)
-
-    def remove(self, value: float | Fraction) -> None:
-        """Take back a value that was added."""
-        require_finite(value)
-        if not self.count:
-            raise ValueError("there is no sample to remove")
-        self._update(-1, Fraction(value), 0)
-
-    def add_integers(self, values: Integers) -> None:
-        require_integers(values, "values")
-        if items := values.tolist():
-            count, total, squares = len(items), sum(items), sum(map(mul, items, items))
-            self._update(count, Fraction(total, count), Fraction(count * squares - total * total, count))
-
-    def merge(self, other: "Moments") -> None:
-        self._update(other.count, other._mean, other._squared_deviations)
+    def add(self, values: list[int]) -> None:
+        self.count += len(values)
+        self._sum += sum(values)
+        self._squares += sum(map(mul, values, values))
 
     @property
-    def exact_mean(self) -> Fraction | None:
-        return self._mean if self.count else None
+    def mean(self) -> Fraction | None:
+        return Fraction(self._sum, self.count) if self.count else None
 
     @property
-    def exact_variance(self) -> Fraction | None:
-        return self._squared_deviations / self.count if self.count else None
+    def variance(self) -> Fraction | None:
+        return Fraction(self.count * self._squares - self._sum**2, self.count**2) if self.count else None
 
-    @property
-    def mean(self) -> float | None:
-        return float(self._mean) if self.count else None
 
-    @property
-    def variance(self) -> float | None:
-        return float(self._squared_deviations / self.count) if self.count else None
+class Sum:
+    """A fraction that is never reduced: several times cheaper to add to than a Fraction."""
 
-    def _update(self, count: int, mean: Fraction, squared_deviations: Fraction | int) -> None:
-        """Join a group of samples to these; a negative count takes the group out."""
-        total = self.count + count
-        if total:
-            delta = mean - self._mean
-            step = delta * Fraction(count, total)
-            self._mean += step
-            self._squared_deviations += delta * step * self.count + squared_deviations
-        else:
-            self._mean = self._squared_deviations = Fraction(0)
-        self.count = total
+    __slots__ = ("_denominator", "_numerator")
+
+    def __init__(self) -> None:
+        self._numerator, self._denominator = 0, 1
+
+    def add(self, ratio: tuple[int, int]) -> None:
+        numerator, denominator = ratio
+        if self._denominator % denominator:
+            shared = math.lcm(self._denominator, denominator)
+            self._numerator *= shared // self._denominator
+            self._denominator = shared
+        self._numerator += numerator * (self._denominator // denominator)
+
+    def over(self, count: int) -> float | None:
+        return self._numerator / (self._denominator * count) if count else None
 
 
 class Tally:
     """Count, mean, minimum and maximum, which every metric gets; None when empty."""
 
+    __slots__ = ("_maximum", "_minimum", "_sum", "count")
+
     def __init__(self) -> None:
         self.count = 0
         self._minimum = math.inf
         self._maximum = -math.inf
-        # The sum, as a fraction that is never reduced: several times cheaper to add to than a Fraction.
-        self._numerator = 0
-        self._denominator = 1
+        self._sum = Sum()
 
     def add(self, value: float) -> None:
-        require_finite(value)
-        rounded = float(value) + 0.0  # Turns -0.0 into 0.0, or an extreme would depend on which came first.
-        self._include(1, *value.as_integer_ratio(), rounded, rounded)
+        if not self._minimum <= value <= self._maximum:
+            self._reach(value)
+        self._sum.add(value.as_integer_ratio())
+        self.count += 1
 
-    def add_integers(self, values: Integers, scale: Fraction | int = 1) -> None:
+    def add_scaled(self, values: list[int], scale: Fraction) -> None:
         """Add each value times `scale`: for ticks as milliseconds, `ms_per_tick(timebase)`."""
-        require_integers(values, "values")
-        if items := values.tolist():
+        if values:
             numerator, denominator = scale.as_integer_ratio()
-            low, high = sorted(end * numerator / denominator for end in (min(items), max(items)))
-            self._include(len(items), sum(items) * numerator, denominator, low, high)
-
-    def merge(self, other: "Tally") -> None:
-        self._include(other.count, other._numerator, other._denominator, other._minimum, other._maximum)
+            self._reach(min(values) * numerator / denominator)
+            self._reach(max(values) * numerator / denominator)
+            self._sum.add((sum(values) * numerator, denominator))
+            self.count += len(values)
 
     @property
     def mean(self) -> float | None:
-        return self._numerator / (self._denominator * self.count) if self.count else None
+        return self._sum.over(self.count)
 
     @property
     def minimum(self) -> float | None:
@@ -113,12 +88,8 @@ class Tally:
     def maximum(self) -> float | None:
         return self._maximum if self.count else None
 
-    def _include(self, count: int, numerator: int, denominator: int, low: float, high: float) -> None:
-        shared = math.lcm(self._denominator, denominator)
-        self._numerator = self._numerator * (shared // self._denominator) + numerator * (
-            shared // denominator
-        )
-        self._denominator = shared
-        self.count += count
-        self._minimum = min(self._minimum, low)
-        self._maximum = max(self._maximum, high)
+    def _reach(self, value: float) -> None:
+        require_finite(value)
+        rounded = float(value) + 0.0  # Turns -0.0 into 0.0, or an extreme would depend on which came first.
+        self._minimum = min(self._minimum, rounded)
+        self._maximum = max(self._maximum, rounded)

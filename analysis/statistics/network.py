@@ -1,12 +1,11 @@
 """Pairs send and receive rates by exact timestamp, in process and device scope separately."""
 
 import heapq
-from fractions import Fraction
 from typing import Literal, TypeAlias, get_args
 
 import msgspec
 
-from perfowl.analysis.statistics.moments import Moments, require_finite
+from perfowl.analysis.statistics.moments import Sum, require_finite
 
 Scope: TypeAlias = Literal["process", "device"]
 Direction: TypeAlias = Literal["send", "receive"]
@@ -25,7 +24,8 @@ class NetworkSummary(msgspec.Struct, frozen=True):
 
 class _ScopeJoin:
     def __init__(self) -> None:
-        self.pairs = Moments()
+        self.pair_count = 0
+        self.pair_sum = Sum()
         self.directions: set[Direction] = set()
         self.late_count = 0
         self._rates: dict[int, dict[Direction, float]] = {}
@@ -40,14 +40,18 @@ class _ScopeJoin:
         if time_ticks not in self._rates:
             heapq.heappush(self._times, time_ticks)
         rates = self._rates.setdefault(time_ticks, {})
-        if rates.keys() == _DIRECTIONS:
-            self.pairs.remove(Fraction(rates["send"]) + Fraction(rates["receive"]))
+        self._count(rates, -1)
         rates[direction] = bytes_per_s
-        if rates.keys() == _DIRECTIONS:
-            self.pairs.add(Fraction(rates["send"]) + Fraction(rates["receive"]))
+        self._count(rates, 1)
         if len(self._times) > OPEN_TIMESTAMPS:
             self._forgotten_ticks = heapq.heappop(self._times)
             del self._rates[self._forgotten_ticks]
+
+    def _count(self, rates: dict[Direction, float], sign: int) -> None:
+        if len(rates) == len(_DIRECTIONS):
+            self.pair_count += sign
+            for rate in rates.values():
+                self.pair_sum.add((sign * rate).as_integer_ratio())
 
 
 class NetworkJoin:
@@ -67,7 +71,7 @@ class NetworkJoin:
         join = self._scopes[scope]
         return NetworkSummary(
             scope=scope,
-            pair_count=join.pairs.count,
-            mean_bytes_per_s=join.pairs.mean,
+            pair_count=join.pair_count,
+            mean_bytes_per_s=join.pair_sum.over(join.pair_count),
             late_count=join.late_count,
         )

@@ -55,6 +55,8 @@ class OrderIndex:
         runs = self._prepare_query()
         if not 0 <= rank < self.count:
             raise IndexError(f"rank {rank} is not among {self.count} values")
+        if self._head is not None and not runs:
+            return self._head.select(rank)
         allowed_above = self.count - 1 - rank
         low, high = self._lowest, self._highest
         while low < high:

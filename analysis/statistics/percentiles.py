@@ -8,7 +8,6 @@ import msgspec
 import numpy as np
 
 from perfowl.analysis.statistics.integers import Integers, require_integers
-from perfowl.analysis.statistics.ticks import ms_per_tick
 
 Number = TypeVar("Number", int, float)
 # Gives the value at a rank in rising order, counted from 0.
@@ -26,18 +25,26 @@ def middle_two(select: Select[Number], count: int) -> tuple[Number, Number]:
     return lower, lower if count % 2 else select(count // 2)
 
 
+def median(select: Select[Number], count: int) -> float | None:
+    if not count:
+        return None
+    lower, upper = middle_two(select, count)
+    return (lower + upper) / 2
+
+
 class Pacing(msgspec.Struct, frozen=True):
     median_ms: float
     p95_ms: float
     jitter_ms: float
 
 
-def pacing(intervals: Integers, timebase: Fraction) -> Pacing | None:
+def pacing(intervals: Integers, tick_ms: Fraction) -> Pacing | None:
     """The figures of a trailing window of intervals in ticks; None if it is empty."""
     require_integers(intervals, "intervals")
     if not len(intervals):
         return None
-    select, count, tick_ms = np.sort(intervals).item, len(intervals), ms_per_tick(timebase)
-    median_ms = sum(middle_two(select, count)) * tick_ms / 2
-    p95_ms = nearest_rank(select, count, 95) * tick_ms
-    return Pacing(median_ms=float(median_ms), p95_ms=float(p95_ms), jitter_ms=float(p95_ms - median_ms))
+    select, count = np.sort(intervals).item, len(intervals)
+    # In half ticks all three are whole, and a quotient of integers is rounded only once.
+    middle, p95 = sum(middle_two(select, count)), 2 * nearest_rank(select, count, 95)
+    numerator, denominator = tick_ms.as_integer_ratio()
+    return Pacing(*(halves * numerator / (2 * denominator) for halves in (middle, p95, p95 - middle)))

@@ -232,5 +232,5 @@ def analyse(entries, *, look=None):
             if look and look(entry):
                 snapshots.append(analysis.snapshot(len(snapshots) + 1))
                 if len(snapshots) % 16 == 1:
-                    analysis.figures()
+                    analysis.statistics()
         return Result(analysis.finish(), derived, announced, snapshots)

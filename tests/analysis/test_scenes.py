@@ -144,6 +144,14 @@ def test_a_scene_is_written_when_it_closes_so_thousands_leave_the_stop_nothing_t
     }
 
 
+def test_only_the_most_recent_names_keep_their_count_of_repeats(monkeypatch):
+    monkeypatch.setattr(scenes_module, "COUNTED_NAMES", 3)
+    monkeypatch.setattr(scenes_module, "POOLED_NAMES", 2)
+    marks = [(name, 1 + 3 * at, 2 + 3 * at) for at, name in enumerate("abcadeab")]
+    report = analyse(play(memory_only(), 30, marks).finish(30).entries()).report
+    assert [scene.repeat for scene in report.scenes] == [1, 1, 1, 2, 1, 1, 3, 1]
+
+
 def test_a_scene_inside_one_of_its_own_name_is_not_pooled_twice():
     report = analyse(
         play(memory_only(), 20, [("a", 1, 9), ("a", 3, 5), ("a", 10, None)]).finish(20).entries()

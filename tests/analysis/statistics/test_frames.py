@@ -8,9 +8,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from perfowl.analysis.statistics.frames import FRAME_STATISTICS, FrameStatistics, pacing
+from perfowl.analysis.statistics.frame_definitions import FRAME_STATISTICS
+from perfowl.analysis.statistics.frames import FrameStatistics
 from perfowl.analysis.statistics.janks import JankJudge
 from perfowl.analysis.statistics.order_index import Scratch
+from perfowl.analysis.statistics.percentiles import pacing
 from tests.analysis.statistics import reference
 from tests.analysis.statistics.strategies import MS, PHONE, batches, chains_and_timebase, integers
 
@@ -33,8 +35,8 @@ def summarise(chains=(), windows=(), refresh=(), covered=0, timebase=MS, *, cuts
                 if cuts and cuts.random() < 0.2:
                     frames.summary()
         for window in windows:
-            for at, batch in enumerate(cut(window)):
-                frames.add_seconds(batch, continues=at > 0)
+            for at, count in enumerate(window):
+                frames.add_second(count, continues=at > 0)
         for batch in cut(refresh):
             frames.add_refresh(batch)
             if cuts and cuts.random() < 0.2:
@@ -171,14 +173,14 @@ def test_closed_scenes_leave_their_pages_to_later_ones():
 @given(st.lists(st.integers(1, (1 << 63) - 1) | st.integers(1, 9), min_size=1, max_size=45))
 def test_the_live_figures_match_the_reference(intervals):
     expected = reference.frame_statistics([intervals], [], [], 0, PHONE)
-    found = pacing(integers(intervals), PHONE)
+    found = pacing(integers(intervals), PHONE / MS)
     assert found.median_ms == expected["frame.time.p50"]
     assert found.p95_ms == expected["frame.time.p95"]
     assert found.jitter_ms == expected["frame.jitter"]
 
 
 def test_an_empty_window_has_no_live_figures():
-    assert pacing(integers([]), PHONE) is None
+    assert pacing(integers([]), PHONE / MS) is None
 
 
 def test_a_bad_timebase_and_negative_covered_time_are_refused():
