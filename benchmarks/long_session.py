@@ -1,12 +1,11 @@
 """A long, eventful, sealed session, generated faster than real time through the real journal and analysis.
 
-Run `python benchmarks/long_session.py FOLDER --hours 4`. Its numbers are made up, so its origin is virtual.
+Run `python -m benchmarks.long_session FOLDER --hours 4`. Its numbers are made up, so its origin is virtual.
 """
 
 import argparse
 import io
 import math
-import sys
 import uuid
 from collections import Counter
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ import numpy as np
 from msgspec.structs import replace
 from PIL import Image, ImageDraw
 
+from benchmarks.replay import PERIODS_S, TICKS_A_SECOND, TIMEBASE, chained_frames, mapping, reading
 from perfowl.analysis.session import Analysis
 from perfowl.analysis.statistics.order_index import Scratch
 from perfowl.protocol import records
@@ -31,9 +31,6 @@ from perfowl.store.manifest import first_manifest, publish_manifest, saved_manif
 from perfowl.store.results import Results
 from perfowl.store.seal import WRITER_SEAL
 from perfowl.terminal.text import clock
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
-from benchmarks.replay import PERIODS_S, TICKS_A_SECOND, TIMEBASE, chained_frames, mapping, reading
 from tests.analysis import kernel_records
 
 PLAN = make_plan()
