@@ -8,7 +8,7 @@ from anyio.abc import TaskGroup
 
 from perfowl.protocol.channel import Channel
 from perfowl.protocol.codec import Decoder
-from perfowl.protocol.control import Birth, Command, Done, News, Outcome, Ping, Rejected, Reply, Request
+from perfowl.protocol.control import Birth, Command, Done, News, Outcome, Rejected, Reply, Request
 from perfowl.protocol.errors import InputError, PerfowlError
 from perfowl.protocol.records import Failure
 
@@ -61,11 +61,7 @@ async def serve(birth: Birth, create: Callable[[Post], Handler], fail: Fail) -> 
             def answering(request: Request) -> Callable[[], Awaitable[None]]:
                 async def answer() -> None:
                     try:
-                        outcome = (
-                            None
-                            if isinstance(request.command, Ping)
-                            else await handler.handle(request.command)
-                        )
+                        outcome = await handler.handle(request.command)
                     except PerfowlError as error:
                         outcome = Rejected(Failure(error.code, error.sentence), isinstance(error, InputError))
                     await post.tell(Reply(request.stamp, outcome or Done()))

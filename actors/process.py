@@ -1,15 +1,20 @@
 """The life of one actor's process, from its lifeline to its last words.
 
-On the lifeline the supervisor sends one `Birth` line. The child answers with a line holding its pid, a
-NUL if it gets SIGTERM, and a `Failure` if it fails. Either side reads the end of it as the other's death.
+On the lifeline the supervisor sends one `Birth` line. The child answers with a line holding its pid, `BEAT`
+while a source's loop turns, `TERMINATED` if it gets SIGTERM, and a `Failure` if it fails. Either side reads
+the end of it as the other's death.
 """
 
+import asyncio
+import contextlib
 import importlib
+import math
 import os
 import signal
 import socket
 import sys
 import threading
+import time
 from pathlib import Path
 from typing import NoReturn
 
@@ -19,7 +24,7 @@ import msgspec
 from perfowl.actors import logs
 from perfowl.actors.failures import describe
 from perfowl.actors.post import serve
-from perfowl.protocol.control import Birth
+from perfowl.protocol.control import BEAT, BEAT_S, TERMINATED, Birth
 from perfowl.protocol.sources import Actor
 
 # pymobiledevice3 runs only on asyncio.
@@ -41,6 +46,15 @@ def _die_with_supervisor(lifeline: socket.socket) -> NoReturn:
         os._exit(1)
 
 
+def _beat(lifeline: socket.socket) -> None:
+    # A supervisor that stands still reads nothing, and must not hold up a source.
+    with contextlib.suppress(OSError):
+        lifeline.send(BEAT, socket.MSG_DONTWAIT)
+    # All sources beat together, so that the supervisor wakes once for them.
+    wait_s = BEAT_S - math.remainder(time.monotonic(), BEAT_S)
+    asyncio.get_running_loop().call_later(wait_s, _beat, lifeline)
+
+
 def _adopt(environment: dict[str, str]) -> None:
     """A template serves many phones, so each child takes its own phone's environment."""
     os.environ.update(environment)
@@ -56,7 +70,7 @@ def live(descriptor: int) -> NoReturn:
         birth = msgspec.json.decode(lines.readline(), type=Birth)
     lifeline.sendall(b"%d\n" % os.getpid())
     threading.Thread(target=_die_with_supervisor, args=(lifeline,), daemon=True).start()
-    signal.signal(signal.SIGTERM, lambda *_: lifeline.sendall(b"\0"))
+    signal.signal(signal.SIGTERM, lambda *_: lifeline.sendall(TERMINATED))
 
     def fail(error: BaseException) -> NoReturn:
         """At once: unwinding could block on a dead peer, and a failed actor must write nothing more."""
@@ -66,11 +80,18 @@ def live(descriptor: int) -> NoReturn:
         finally:
             os._exit(1)
 
+    module, backend = ACTORS[birth.actor]
+
+    async def work() -> None:
+        create = importlib.import_module(module).create
+        if backend == "asyncio":
+            _beat(lifeline)
+        await serve(birth, create, fail)
+
     try:
         logs.open_log(Path(birth.log_path))
         _adopt(birth.environment)
-        module, backend = ACTORS[birth.actor]
-        anyio.run(serve, birth, importlib.import_module(module).create, fail, backend=backend)
+        anyio.run(work, backend=backend)
     except BaseException as error:
         fail(error)
     os._exit(0)

@@ -1,5 +1,6 @@
 """Feeds each entry to the analysis once, logs what it derives, sends snapshots, and writes the final report."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -34,6 +35,9 @@ class ReportActor:
         self._changed = trio.Event()
         self._snapshots = trio.CancelScope()
         self._revision = 0
+        self._published: Snapshot | None = None
+        self._published_at = -math.inf
+        self._summed_to: int | None = None
 
     async def handle(self, command: Command) -> Outcome | None:
         if not isinstance(command, OpenSession):
@@ -73,26 +77,33 @@ class ReportActor:
         await self._writer.send(BarrierPassed(sequence, await trio.to_thread.run_sync(make_durable)))
 
     async def _show(self) -> None:
-        shown, written_at, horizon = None, -LIVE_REPORT_SPACING_S, None
+        shown, shown_at = None, -math.inf
         with self._snapshots:
             while True:
                 await self._changed.wait()
+                if trio.current_time() < shown_at + SNAPSHOT_SPACING_S:
+                    await trio.sleep_until(shown_at + SNAPSHOT_SPACING_S)
                 # A task that was already woken misses a cancellation, and would replace a sealed file.
                 await trio.lowlevel.checkpoint_if_cancelled()
                 self._changed = trio.Event()
                 snapshot = self._analysis.snapshot(self._revision + 1)
-                if shown is not None and _content(snapshot) == _content(shown):
-                    continue
-                shown, self._revision = snapshot, snapshot.revision
-                if trio.current_time() - written_at >= LIVE_REPORT_SPACING_S:
-                    if horizon != self._analysis.horizon:
-                        horizon, summary = self._analysis.horizon, self._analysis.statistics()
-                    # Whoever reads this wants the present, which a power cut ends anyway.
-                    live = msgspec.json.encode(LiveReport(snapshot, summary))
-                    publish(self._root, layout.LIVE, live, durable=False)
-                    written_at = trio.current_time()
-                await self._post.tell(snapshot)
-                await trio.sleep(SNAPSHOT_SPACING_S)
+                if shown is None or _content(snapshot) != _content(shown):
+                    shown, shown_at, self._revision = snapshot, trio.current_time(), snapshot.revision
+                self._publish_live(shown)
+                if shown is snapshot:
+                    await self._post.tell(snapshot)
+
+    def _publish_live(self, snapshot: Snapshot) -> None:
+        """A tick comes each second, so a snapshot that was too soon for the file is written at the next."""
+        if snapshot is self._published or trio.current_time() < self._published_at + LIVE_REPORT_SPACING_S:
+            return
+        if self._summed_to != self._analysis.horizon:
+            self._summed_to, self._summary = self._analysis.horizon, self._analysis.statistics()
+        # Whoever reads this wants the present, which a power cut ends anyway.
+        publish(
+            self._root, layout.LIVE, msgspec.json.encode(LiveReport(snapshot, self._summary)), durable=False
+        )
+        self._published, self._published_at = snapshot, trio.current_time()
 
 
 def _content(snapshot: Snapshot) -> object:

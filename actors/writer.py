@@ -6,17 +6,20 @@ they are.
 
 import math
 import time
+from collections import deque
 from functools import partial
 from pathlib import Path
 
+import anyio
 import trio
 
 from perfowl.actors.logs import move_log
 from perfowl.actors.post import Post, unknown_command
 from perfowl.protocol.barriers import Barrier, BarrierPassed, ReportFinished
-from perfowl.protocol.channel import Channel, ChannelEnded, ChannelError
-from perfowl.protocol.codec import Decoder
+from perfowl.protocol.channel import Channel, ChannelEnded, ChannelError, batch_of
+from perfowl.protocol.codec import Decoder, encode
 from perfowl.protocol.control import (
+    PROGRESS_EVERY_S,
     Admit,
     Checkpointed,
     Command,
@@ -26,7 +29,7 @@ from perfowl.protocol.control import (
     Sealed,
     SealSession,
 )
-from perfowl.protocol.records import ActorEnded, Failure, Record
+from perfowl.protocol.records import ActorEnded, Failure, Record, Tick
 from perfowl.protocol.sources import Actor
 from perfowl.store.journal import Journal
 from perfowl.store.seal import WRITER_SEAL
@@ -72,9 +75,12 @@ class Writer:
     def __init__(self, post: Post) -> None:
         self._post = post
         self._inlets: dict[Actor, _Inlet] = {}
-        self._ordering = trio.Lock()
-        self._checkpointing = trio.Lock()
-        self._due = trio.Event()
+        # Entries and barriers for the report actor, in order. Each inlet waits here after each of its batches.
+        self._unsent: deque[bytes] = deque()
+        self._forwarding = anyio.Lock(fast_acquire=True)
+        self._checkpointing = anyio.Lock(fast_acquire=True)
+        self._resting = trio.CancelScope()
+        self._told_at = -math.inf
 
     async def handle(self, command: Command) -> Outcome | None:
         match command:
@@ -105,63 +111,76 @@ class Writer:
             decode=_decode_answer,
         )
         await self._report.greet()
-        await self._append(Actor.WRITER, self._post.epoch, 0, command.started)
+        self._append(Actor.WRITER, self._post.epoch, 0, command.started)
         await self._checkpoint()
         self._post.start_soon(self._keep_checkpoints)
 
     async def _take_records(self, inlet: _Inlet) -> None:
+        unforwarded = False
         with inlet.channel:
             try:
                 while (record := await inlet.next()) is not None:
-                    await self._append(inlet.actor, inlet.epoch, inlet.channel.received, record)
+                    self._append(inlet.actor, inlet.epoch, inlet.channel.received, record)
+                    # A tick only says that time passes, and can go with the next entry or barrier.
+                    unforwarded |= not isinstance(record, Tick)
+                    if unforwarded and not inlet.channel.has_more:
+                        unforwarded = False
+                        await self._forward()
                 failure = inlet.failure
             except ChannelEnded:
                 failure = None
-            await self._append(Actor.WRITER, inlet.epoch, 0, ActorEnded(inlet.actor, failure))
+            self._append(Actor.WRITER, inlet.epoch, 0, ActorEnded(inlet.actor, failure))
+            await self._forward()
             inlet.drained.set()
             # Closing now could lose the acknowledgement of the end.
             await inlet.dismissed.wait()
 
-    async def _append(self, actor: Actor, epoch: int, source_sequence: int, record: Record) -> None:
-        async with self._ordering:
-            _, entry = self._journal.append(actor, epoch, source_sequence, time.monotonic_ns(), record)
-            if self._journal.unsynced_bytes >= CHECKPOINT_BYTES:
-                self._due.set()
-            await self._report.send_encoded(entry)
+    def _append(self, actor: Actor, epoch: int, source_sequence: int, record: Record) -> None:
+        _, entry = self._journal.append(actor, epoch, source_sequence, time.monotonic_ns(), record)
+        self._unsent.append(entry)
+        if self._journal.unsynced_bytes >= CHECKPOINT_BYTES:
+            self._resting.cancel()
+
+    async def _forward(self) -> None:
+        async with self._forwarding:
+            while batch := batch_of(self._unsent):
+                await self._report.send_batch(batch)
+                for _ in batch:
+                    self._unsent.popleft()
 
     async def _keep_checkpoints(self) -> None:
         began = trio.current_time()
         while True:
-            await trio.sleep_until(began + CHECKPOINT_SPACING_S)
-            with trio.move_on_at(began + CHECKPOINT_S):
-                await self._due.wait()
+            if self._journal.unsynced_bytes < CHECKPOINT_BYTES:
+                with trio.move_on_at(began + CHECKPOINT_S) as self._resting:
+                    await trio.sleep_forever()
+            if trio.current_time() < began + CHECKPOINT_SPACING_S:
+                await trio.sleep_until(began + CHECKPOINT_SPACING_S)
             began = trio.current_time()
             if self._journal.unsynced_bytes:
                 await self._checkpoint()
 
     async def _checkpoint(self) -> None:
         async with self._checkpointing:
-            async with self._ordering:
-                sequence, make_durable, self._due = (
-                    self._journal.sequence,
-                    self._journal.freeze(),
-                    trio.Event(),
-                )
-                await self._report.send(Barrier(sequence, final=False))
-            files = await trio.to_thread.run_sync(make_durable)
+            sequence, make_durable = self._journal.sequence, self._journal.freeze()
+            self._unsent.append(encode(Barrier(sequence, final=False)))
+            await self._forward()
             passed = await self._report.receive()
             if not isinstance(passed, BarrierPassed) or passed.sequence != sequence:
                 raise ChannelError(f"The report actor did not pass the barrier at record {sequence}.")
-            await trio.to_thread.run_sync(self._journal.checkpoint, sequence, files + passed.files)
-        self._post.tell_soon(Checkpointed(sequence))
+            files = passed.files
+            await trio.to_thread.run_sync(lambda: self._journal.checkpoint(sequence, make_durable() + files))
+        if trio.current_time() - self._told_at >= PROGRESS_EVERY_S:
+            self._told_at = trio.current_time()
+            await self._post.tell(Checkpointed(sequence))
 
     async def _seal(self) -> Sealed:
         for inlet in self._inlets.values():
             await inlet.drained.wait()
-        # Neither is released: nothing may follow the seal.
+        # Never released: nothing may follow the seal.
         await self._checkpointing.acquire()
-        await self._ordering.acquire()
-        await self._report.send(Barrier(self._journal.sequence, final=True))
+        self._unsent.append(encode(Barrier(self._journal.sequence, final=True)))
+        await self._forward()
         self._journal.close()
         report = await self._report.receive()
         if not isinstance(report, ReportFinished):

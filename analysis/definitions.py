@@ -7,7 +7,6 @@ from perfowl.protocol.report import StatisticDefinition
 from perfowl.protocol.sources import Source
 
 FRAME_TIME = "ios.frame.time"
-APP_STATE = "ios.app.state"
 APP_CPU = "ios.process.cpu.per_core"
 TOTAL_CPU = "ios.device.cpu.total"
 FOOTPRINT = "ios.process.memory.footprint"

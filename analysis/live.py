@@ -4,12 +4,12 @@ from collections import deque
 
 from perfowl.analysis.clock import Clock
 from perfowl.analysis.context import Context
-from perfowl.analysis.definitions import APP_STATE
 from perfowl.analysis.readings import Arrival, planned_readings
 from perfowl.analysis.streams import STATE_UNKNOWN
 from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.plan import CapturePlan
 from perfowl.protocol.records import AppState
+from perfowl.protocol.registry import APP_STATE
 from perfowl.protocol.report import Latest, MetricValue, Quality
 from perfowl.protocol.sources import Source
 

@@ -8,7 +8,6 @@ from msgspec.structs import asdict, replace
 
 from perfowl.analysis.clock import FARTHEST, Clock
 from perfowl.analysis.context import Context
-from perfowl.analysis.definitions import APP_STATE
 from perfowl.analysis.growth import LEAKING, Growths
 from perfowl.analysis.leaks import RepeatTrend
 from perfowl.analysis.ledger import Emit, Ledger
@@ -16,7 +15,7 @@ from perfowl.analysis.statistics.order_index import Scratch
 from perfowl.analysis.summary import Evidence, Summary
 from perfowl.protocol.derived import PoolUpdated, SceneClosed
 from perfowl.protocol.records import IncidentKind, SceneBegan, SceneEnded
-from perfowl.protocol.registry import BY_ID
+from perfowl.protocol.registry import APP_STATE, BY_ID
 from perfowl.protocol.report import LISTED, Figures, PooledScene, Scene
 from perfowl.protocol.sources import Source
 

@@ -5,7 +5,7 @@ from collections import deque
 from perfowl.analysis.books import Books
 from perfowl.analysis.clock import Clock
 from perfowl.analysis.context import Context, Span, Waiting
-from perfowl.analysis.definitions import APP_STATE, FOOTPRINT, GRAPHICS_FPS
+from perfowl.analysis.definitions import FOOTPRINT, GRAPHICS_FPS
 from perfowl.analysis.formulas import IMPLAUSIBLE
 from perfowl.analysis.frame_energy import FrameEnergy
 from perfowl.analysis.incidents import Incidents
@@ -13,6 +13,7 @@ from perfowl.analysis.readings import Arrival, Provenance, Sample, planned_readi
 from perfowl.analysis.statistics.moments import Tally
 from perfowl.protocol.plan import CapturePlan
 from perfowl.protocol.records import EXTERNAL_SUPPLY, AppState, Reading
+from perfowl.protocol.registry import APP_STATE
 from perfowl.protocol.sources import Source
 
 STATE_UNKNOWN = "state-unknown"

@@ -2,15 +2,17 @@
 
 nng neither lingers on close nor reports loss, and it reconnects in silence. So both ends say hello,
 every message is numbered, the receiver grants credit in bytes, and the end is acknowledged.
+
+Waking a process costs more than a small message does, so messages that are ready together travel as one batch.
 """
 
+import contextlib
 import functools
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Generic, Self, TypeVar
 
 import anyio
-import anyio.lowlevel
 import msgspec
 import pynng
 
@@ -18,11 +20,13 @@ from perfowl.protocol.codec import CodecError, Decoder, encode
 from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.sources import Actor
 
-PROTOCOL_VERSION = 1
-# A sender waits once this much is unconsumed, so a receiver holds at most this plus one message.
+PROTOCOL_VERSION = 2
+# A sender waits once this much is unconsumed, so a receiver holds at most this plus one batch.
 CREDIT_BYTES = 4 << 20
 # pymobiledevice3 takes no more than 30 MiB in one message from the phone.
 MESSAGE_LIMIT_BYTES = 32 << 20
+# A batch is one message, or several within both of these.
+BATCH_BYTES, BATCH_MESSAGES = 256 << 10, 256
 
 Incoming = TypeVar("Incoming")
 
@@ -49,9 +53,11 @@ class _Hello(_Frame, frozen=True, tag="hello"):
 
 
 class _Data(_Frame, frozen=True, tag="data"):
+    """`sequence` is that of the first body."""
+
     epoch: int
     sequence: int
-    body: bytes
+    bodies: Sequence[bytes]
 
 
 class _Credit(_Frame, frozen=True, tag="credit"):
@@ -99,6 +105,7 @@ class Channel(Generic[Incoming]):
         except pynng.NNGException as error:
             self._socket.close()
             raise ChannelError(f"The {actor} channel could not be opened at {path}: {error}.") from error
+        self._recv_fd: int = self._socket.recv_fd
         self._writing = anyio.Lock(fast_acquire=True)
         self._reading: anyio.Event | None = None
         self._inbox: deque[bytes] = deque()
@@ -117,23 +124,29 @@ class Channel(Generic[Incoming]):
         """The sequence number of the message that `receive` returned last."""
         return self._arrived - len(self._inbox)
 
+    @property
+    def has_more(self) -> bool:
+        """Whether `receive` has a message that it need not wait for."""
+        return bool(self._inbox)
+
     async def greet(self) -> None:
         await self._write(self._hello)
         await self._read_until(lambda: self._greeted)
 
     async def send(self, message: object) -> None:
-        await self.send_encoded(encode(message))
+        await self.send_batch([encode(message)])
 
-    async def send_encoded(self, body: bytes, *, needs_credit: bool = True) -> None:
-        if len(body) > MESSAGE_LIMIT_BYTES:
-            raise ChannelError(f"A message of {len(body)} bytes is over the limit of {MESSAGE_LIMIT_BYTES}.")
+    async def send_batch(self, bodies: Sequence[bytes], *, needs_credit: bool = True) -> None:
+        """Of messages that are already encoded. `batch_of` picks as many as fit."""
+        size = sum(map(len, bodies))
+        if size > MESSAGE_LIMIT_BYTES:
+            raise ChannelError(f"A message of {size} bytes is over the limit of {MESSAGE_LIMIT_BYTES}.")
         if needs_credit:
             await self._read_until(lambda: self._sent_bytes - self._credited_bytes < CREDIT_BYTES)
-        await anyio.lowlevel.checkpoint()
         async with self._writing:
-            await self._write_unlocked(_Data(self._hello.epoch, self._sent + 1, body))
-            self._sent += 1
-            self._sent_bytes += len(body)
+            await self._write_unlocked(_Data(self._hello.epoch, self._sent + 1, bodies))
+            self._sent += len(bodies)
+            self._sent_bytes += size
 
     async def end(self) -> None:
         """Return once the other end has taken every message."""
@@ -145,7 +158,6 @@ class Channel(Generic[Incoming]):
         if self._consumed_bytes - self._granted_bytes >= CREDIT_BYTES // 4:
             await self._write(_Credit(self._consumed_bytes))
             self._granted_bytes = self._consumed_bytes
-        await anyio.lowlevel.checkpoint()
         await self._read_until(lambda: bool(self._inbox) or self._peer_ended)
         if not self._inbox:
             await self._write(_EndAcknowledged())
@@ -177,17 +189,15 @@ class Channel(Generic[Incoming]):
             if self._reading is not None:
                 await self._reading.wait()
                 continue
+            # Waiting comes first even if a frame is there, which lets other tasks run between batches.
+            self._reading = woken = anyio.Event()
             try:
-                data = self._socket.recv_msg(block=False).bytes
-            except pynng.TryAgain:
-                self._reading = woken = anyio.Event()
-                try:
-                    await anyio.wait_readable(self._socket.recv_fd)
-                finally:
-                    self._reading = None
-                    woken.set()
-            else:
-                self._take(data)
+                await anyio.wait_readable(self._recv_fd)
+            finally:
+                self._reading = None
+                woken.set()
+            with contextlib.suppress(pynng.TryAgain):
+                self._take(self._socket.recv_msg(block=False).bytes)
 
     def _take(self, data: bytes) -> None:
         actor, epoch = self._hello.actor, self._hello.epoch
@@ -204,8 +214,8 @@ class Channel(Generic[Incoming]):
             case _Hello() if frame == self._hello and not self._greeted:
                 self._greeted = True
             case _Data() if self._greeted and (frame.epoch, frame.sequence) == (epoch, self._arrived + 1):
-                self._arrived += 1
-                self._inbox.append(frame.body)
+                self._arrived += len(frame.bodies)
+                self._inbox += frame.bodies
             case _Credit():
                 self._credited_bytes = frame.consumed_bytes
             case _End(sequence=sequence) if sequence == self._arrived:
@@ -217,6 +227,17 @@ class Channel(Generic[Incoming]):
                     f"The {actor} channel lost messages or changed peers after message {self._arrived} "
                     f"of epoch {epoch}."
                 )
+
+
+def batch_of(bodies: Iterable[bytes]) -> list[bytes]:
+    """The first of these, and those after it that fit in a batch."""
+    batch, size = list[bytes](), 0
+    for body in bodies:
+        size += len(body)
+        if batch and (size > BATCH_BYTES or len(batch) == BATCH_MESSAGES):
+            break
+        batch.append(body)
+    return batch
 
 
 def dial_one_way(path: str, actor: Actor, epoch: int) -> Channel[None]:

@@ -9,6 +9,11 @@ from perfowl.protocol.report import Snapshot
 from perfowl.protocol.sources import Actor
 from perfowl.protocol.values import Message, Value
 
+# A child's two signals on its lifeline. Neither byte can occur in JSON.
+BEAT, TERMINATED = b"\1", b"\0"
+BEAT_S = 2
+PROGRESS_EVERY_S = 5
+
 
 class Stamp(Value, frozen=True):
     """Carried by a command and echoed by its reply, so that a stale reply can be told from a fresh one."""
@@ -157,10 +162,6 @@ class Investigate(Message, frozen=True):
     incident: int
 
 
-class Ping(Message, frozen=True):
-    """Answered by any actor whose loop is turning."""
-
-
 class CheckLink(Message, frozen=True):
     """To the link: does the phone still answer?"""
 
@@ -206,7 +207,6 @@ Command = (
     | AttachApp
     | Bind
     | Investigate
-    | Ping
     | CheckLink
     | Stop
     | Abandon
@@ -285,7 +285,7 @@ class Reply(Message, frozen=True):
 
 
 class Checkpointed(Message, frozen=True):
-    """From the writer: everything up to this sequence is durable."""
+    """From the writer, every `PROGRESS_EVERY_S`: everything up to this sequence is durable."""
 
     sequence: int
 

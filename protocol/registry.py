@@ -8,6 +8,8 @@ import msgspec
 from perfowl.protocol.metric import Grade, Metric, Rule, Scope
 from perfowl.protocol.sources import Source
 
+APP_STATE = "ios.app.state"
+
 _ANY_SIZE = (0.0, 2.0**63)
 _PERCENT = (0.0, 100.0)
 _RAM = (0.0, 2.0**38)

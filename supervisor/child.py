@@ -15,13 +15,15 @@ import trio
 from perfowl.protocol.channel import Channel, ChannelError
 from perfowl.protocol.codec import Decoder
 from perfowl.protocol.control import (
+    BEAT,
+    BEAT_S,
+    TERMINATED,
     Birth,
     Command,
     Done,
     Finished,
     News,
     Outcome,
-    Ping,
     Rejected,
     Reply,
     Request,
@@ -35,7 +37,7 @@ from perfowl.supervisor.spawner import Spawner
 Expected = TypeVar("Expected", bound=Outcome)
 
 BIRTH_S = 60
-PING_EVERY_S, PING_ANSWER_S = 2, 4
+_SILENCE_S, _LAST_CHANCE_S = 2 * BEAT_S, BEAT_S
 # If the supervisor got the same SIGTERM it is stopping by then, and the child stays to be drained.
 _SIGTERM_GRACE_S = 0.5
 _DEATH_S = 5
@@ -65,6 +67,7 @@ class Child:
         self.death = Failure("process-died", f"The {actor} process was killed.")
         self._greeted = trio.Event()
         self._doomed = False
+        self._beats, self._silence = 0, trio.CancelScope()
         self._error = PoisonedError if actor in (Actor.WRITER, Actor.REPORT) else PerfowlError
         self._awaited: dict[Stamp, trio.MemorySendChannel[Outcome]] = {}
 
@@ -132,13 +135,12 @@ class Child:
     async def watch(self) -> None:
         """Kill the child if its loop stops turning."""
         while not self.dead.is_set():
-            await trio.sleep(PING_EVERY_S)
-            # Twice, since it may have been this process that stood still.
-            for _ in range(2):
-                with contextlib.suppress(PerfowlError):
-                    await self.ask(Ping(), Done, PING_ANSWER_S / 2)
-                    break
-            else:
+            with trio.move_on_after(_SILENCE_S) as self._silence:
+                await self.dead.wait()
+            # It may have been this process that stood still, or the whole host.
+            heard = self._beats
+            await trio.sleep(_LAST_CHANCE_S)
+            if heard == self._beats:
                 self.kill(Failure("process-hung", f"The {self.actor} process hung, and was killed."))
 
     def kill(self, why: Failure | None = None) -> None:
@@ -167,8 +169,12 @@ class Child:
                     self.pid = int(pid)
                     if self._doomed:
                         self.kill()
-                if b"\0" in said:
-                    said = said.replace(b"\0", b"")
+                if BEAT in said:
+                    said = said.replace(BEAT, b"")
+                    self._beats += 1
+                    self._silence.deadline = trio.current_time() + _SILENCE_S
+                if TERMINATED in said:
+                    said = said.replace(TERMINATED, b"")
                     self._nursery.start_soon(self._obey_sigterm)
         if self.pid is None:
             complaint = self._parent.spawner.template.last_complaint()

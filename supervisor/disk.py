@@ -29,8 +29,10 @@ class Space(Enum):
 
 
 def _free_bytes(folder: Path) -> int:
-    existing = next(path for path in (folder, *folder.parents) if path.exists())
-    usage = os.statvfs(existing)
+    try:
+        usage = os.statvfs(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return _free_bytes(folder.absolute().parent)
     return usage.f_bavail * usage.f_frsize
 
 

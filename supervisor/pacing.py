@@ -1,6 +1,11 @@
-"""How often things may be tried again."""
+"""How often things are done, and may be tried again."""
 
 import trio
+
+
+def next_beat(period_s: float) -> float:
+    """The next whole multiple of the period, so that the timers of all sessions share one waking."""
+    return (trio.current_time() // period_s + 1) * period_s
 
 
 class Backoff:

@@ -46,6 +46,7 @@ from perfowl.store.reader import DamagedError, read_seal
 from perfowl.supervisor import disk
 from perfowl.supervisor.child import Child
 from perfowl.supervisor.launching import Launcher
+from perfowl.supervisor.pacing import next_beat
 from perfowl.supervisor.preparation import Preparation
 from perfowl.supervisor.script import Script
 from perfowl.supervisor.sources import DRAIN_S, Sources
@@ -54,7 +55,7 @@ from perfowl.supervisor.states import SESSION_MOVES, Machine
 T = TypeVar("T")
 
 TICK_S = 1.0
-STALL_TICKS = 120
+STALL_S = 120
 SEAL_S = 10
 # Time for the screenshots after a death, and for its report.
 _AFTER_EXIT_S = 3
@@ -99,7 +100,7 @@ class Session:
         self._records, self._unsent = trio.open_memory_channel[Record](math.inf)
         self._stopped = trio.Event()
         self._gathering = trio.CancelScope()
-        self._ticks_since_checkpoint = 0
+        self._steps_without_progress = 0
         self._investigated = 0
 
     @property
@@ -259,7 +260,7 @@ class Session:
                 self._emit(events.Diagnostic(failure.reason, failure.sentence))
             if space is disk.Space.CRITICAL:
                 self.stop("disk-full")
-            await trio.sleep(TICK_S)
+            await trio.sleep_until(next_beat(TICK_S))
 
     async def _send_records(self, address: str) -> None:
         try:
@@ -276,7 +277,7 @@ class Session:
     def _on_news(self, news: control.News) -> None:
         match news:
             case control.Checkpointed():
-                self._ticks_since_checkpoint = 0
+                self._steps_without_progress = 0
             case control.Handover(process, known_reports):
                 known = self._sources.handover
                 self._sources.handover = msgspec.structs.replace(
@@ -301,13 +302,14 @@ class Session:
         raise PoisonedError(child.death.reason, child.death.sentence)
 
     async def _poison_on_stall(self) -> None:
-        # Counted in ticks, so that a pause of this process is not taken for one of the writer.
+        # Counted in steps, so that a pause of this process is not taken for one of the writer.
         while not self._stopped.is_set():
-            with trio.move_on_after(TICK_S):
+            with trio.move_on_at(next_beat(control.PROGRESS_EVERY_S)):
                 await self._stopped.wait()
-            self._ticks_since_checkpoint += 1
-            if self._ticks_since_checkpoint > STALL_TICKS:
-                raise PoisonedError("stalled", f"Nothing could be written for {STALL_TICKS} s.")
+            self._steps_without_progress += 1
+            # One step may pass before the writer tells of a checkpoint, and the first is short.
+            if (self._steps_without_progress - 2) * control.PROGRESS_EVERY_S >= STALL_S:
+                raise PoisonedError("stalled", f"Nothing could be written for {STALL_S} s.")
         for _ in range(round((DRAIN_S + SEAL_S) / TICK_S)):
             await trio.sleep(TICK_S)
         raise PoisonedError("stalled", f"The seal was not written within {SEAL_S} s.")

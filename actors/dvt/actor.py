@@ -28,6 +28,7 @@ from perfowl.protocol.control import (
 )
 from perfowl.protocol.plan import CapturePlan
 from perfowl.protocol.records import PAGE_SIZE, Failure, Field, Limitation, PreparationState
+from perfowl.protocol.registry import APP_STATE
 from perfowl.protocol.sources import Source
 
 _SYSMON_OFFERS = {
@@ -51,6 +52,7 @@ class Dvt(SourceActor):
             (device_info, control, notifications),
             self.outbox,
             lambda process: self.post.tell_soon(Handover(process=process)),
+            needs_foreground=Source.DISPLAY in plan.sources() or APP_STATE in plan.metric_ids,
         )
         await lifecycle.clock.read()
 

@@ -29,12 +29,14 @@ from perfowl.protocol.records import (
     AppNotice,
     AppPoll,
     AppState,
-    ClockMapping,
     Reading,
 )
 from perfowl.protocol.sources import Source
 
 POLL_S = 2.0
+# The list is some 70 KB. If no metric asks whether the app is in front, it only backs up the other two
+# tellers, and is read at every fifth poll. The clock is still mapped at each.
+_POLLS_A_LIST = 5
 # The list can trail a notification, so an app that is not yet in front is looked at again this soon.
 _FOLLOW_UPS_S = (0.1, 0.2, 0.4)
 # A death is told twice within moments. Waiting for both dates it exactly.
@@ -62,6 +64,8 @@ class Lifecycle:
         services: tuple[Service, Service, Service],
         outbox: Outbox,
         on_change: Callable[[AppProcess], None],
+        *,
+        needs_foreground: bool,
     ) -> None:
         self.app = app
         self._instruments = instruments
@@ -82,6 +86,8 @@ class Lifecycle:
         self._attached = anyio.Event()
         self._looking = anyio.Lock()
         self._in_front = False
+        self._needs_foreground = needs_foreground
+        self._polls_unlisted = 0
 
     @property
     def process(self) -> AppProcess | None:
@@ -169,16 +175,18 @@ class Lifecycle:
             tasks.start_soon(self._fail_when_closed)
             waits: list[float] = []
             while True:
-                with anyio.move_on_after(waits.pop(0) if waits and not self._in_front else POLL_S):
+                following_up = bool(waits) and not self._in_front
+                with anyio.move_on_after(waits.pop(0) if following_up else POLL_S):
                     await self._wake.wait()
                     waits = list(_FOLLOW_UPS_S)
                 last = feed.stopping.is_set()
+                routine = not (self._wake.is_set() or last or following_up)
                 if self._wake.is_set() and not last:
                     await anyio.sleep(_SETTLE_S)
                     last = feed.stopping.is_set()
                 self._wake = anyio.Event()
                 if self._attached.is_set():
-                    await self._poll()
+                    await (self._poll_routinely() if routine else self._poll())
                     self._count(feed.now_ns())
                 else:
                     await self._map_clock()
@@ -219,18 +227,25 @@ class Lifecycle:
             f"The phone would not launch {bundle_id}; unlock it, and check that the app opens by hand.",
         )
 
-    async def _map_clock(self) -> ClockMapping:
-        self._outbox.put(mapping := await self.clock.read())
-        return mapping
+    async def _map_clock(self) -> None:
+        self._outbox.put(await self.clock.read())
+
+    async def _poll_routinely(self) -> None:
+        self._polls_unlisted += 1
+        if self._needs_foreground or not self.process or self._polls_unlisted >= _POLLS_A_LIST:
+            await self._poll()
+        else:
+            await self._map_clock()
 
     async def _poll(self) -> None:
         async with self._looking:
+            self._polls_unlisted = 0
             # A list that a change overtook could show the state on either side of it.
             for _ in range(3):
                 news = self._news
-                begin = await self._map_clock()
+                self._outbox.hold(begin := await self.clock.read())
                 self._in_front = await self._look()
-                end = await self._map_clock()
+                self._outbox.put(end := await self.clock.read())
                 if news == self._news:
                     process = self._current.number if self._current else None
                     self._outbox.put(AppPoll(begin.ticks, end.ticks, process, self._in_front))

@@ -70,6 +70,7 @@ class Sysmontap:
         self._names = dict(self._asked)
         self._identity: tuple[int, tuple[object, ...]] | None = None
         self._cpu_primed = False
+        self._absences = 0
         await tap.start(
             {
                 "bm": 0,
@@ -113,10 +114,12 @@ class Sysmontap:
 
     def _app_fields(self, row: SysmonRow, process: AppProcess) -> tuple[dict[str, Field], str | None]:
         if row.process is None:
-            if row.dead:
+            self._absences += 1
+            # One absence is usual for a live process.
+            if row.dead or self._absences == 2:
                 self._lifecycle.doubt()
             return {}, "app-not-running" if row.dead else ROW_ABSENT
-        names = self._names[Source.SYSMON_PROCESS]
+        names, self._absences = self._names[Source.SYSMON_PROCESS], 0
         named = dict(zip(names, row.process, strict=False))
         name = named.get("name", self._lifecycle.app.executable)
         if (

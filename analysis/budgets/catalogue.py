@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from perfowl.analysis import definitions
-from perfowl.analysis.definitions import APP_STATE, FOOTPRINT, FRAME_TIME, STARTUP_IDS, STATISTICS
-from perfowl.protocol.registry import METRICS
+from perfowl.analysis.definitions import FOOTPRINT, FRAME_TIME, STARTUP_IDS, STATISTICS
+from perfowl.protocol.registry import APP_STATE, METRICS
 from perfowl.protocol.report import Figures, Statistic, all_statistics
 from perfowl.protocol.verdicts import Growth, LeakVerdict
 

@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from perfowl.analysis.definitions import APP_STATE
-from perfowl.protocol.registry import BY_ID
+from perfowl.protocol.registry import APP_STATE, BY_ID
 from perfowl.protocol.report import CollectionState, LedgerRow, PooledScene, Quality, Report, Scene
 from perfowl.protocol.sources import Source
 

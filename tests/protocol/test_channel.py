@@ -7,15 +7,18 @@ import pynng
 import pytest
 import trio
 
-from perfowl.protocol import channel as channel_module
 from perfowl.protocol.channel import (
+    BATCH_BYTES,
+    BATCH_MESSAGES,
     CREDIT_BYTES,
     MESSAGE_LIMIT_BYTES,
     Channel,
     ChannelEnded,
     ChannelError,
+    batch_of,
     dial_one_way,
 )
+from perfowl.protocol.channel import PROTOCOL_VERSION as VERSION
 from perfowl.protocol.codec import Decoder, encode
 from perfowl.protocol.scratch import make_socket_folder
 from perfowl.protocol.sources import Actor
@@ -71,10 +74,10 @@ async def test_a_sender_waits_for_credit_in_bytes_except_for_a_record_that_needs
     with listen(path) as receiver, dial_one_way(path, Actor.DVT, 1) as sender:
         await greet(receiver, sender)
         for _ in range(4):
-            await sender.send_encoded(chunk)
+            await sender.send_batch([chunk])
         with trio.move_on_after(0.2) as starved:
             await sender.send(1)
-        await sender.send_encoded(encode(2), needs_credit=False)
+        await sender.send_batch([encode(2)], needs_credit=False)
         async with trio.open_nursery() as nursery:
             nursery.start_soon(sender.send, 3)
             received = [await receiver.receive() for _ in range(6)]
@@ -99,7 +102,7 @@ async def test_cancelled_receives_lose_nothing(path):
 
 async def test_a_peer_of_another_epoch_is_refused_at_hello(path):
     with listen(path, epoch=2) as receiver, pynng.Pair1(dial=f"ipc://{path}") as stranger:
-        stranger.send(encode(["hello", 1, "dvt", 1]))
+        stranger.send(encode(["hello", VERSION, "dvt", 1]))
         with pytest.raises(ChannelError, match="epoch 2"):
             await receiver.greet()
 
@@ -107,25 +110,25 @@ async def test_a_peer_of_another_epoch_is_refused_at_hello(path):
 async def test_both_ends_of_different_protocol_versions_are_told_so(path):
     with listen(path) as receiver, pynng.Pair1(dial=f"ipc://{path}", recv_timeout=30_000) as stranger:
         stranger.send(encode(["hello", 99, "dvt", 1]))
-        with pytest.raises(ChannelError, match="versions 1 and 99"):
+        with pytest.raises(ChannelError, match=f"versions {VERSION} and 99"):
             await receiver.greet()
-        assert stranger.recv() == encode(["hello", channel_module.PROTOCOL_VERSION, "dvt", 1])
+        assert stranger.recv() == encode(["hello", VERSION, "dvt", 1])
 
 
 @pytest.mark.parametrize(
     "frames",
     [
-        [["data", 1, 1, encode(1)], ["data", 1, 3, encode(3)]],
-        [["data", 1, 1, encode(1)], ["data", 1, 1, encode(1)]],
-        [["data", 1, 1, encode(1)], ["data", 2, 2, encode(2)]],
-        [["data", 1, 1, encode(1)], ["end", 2]],
-        [["data", 1, 1, encode(1)], ["hello", 1, "dvt", 1]],
+        [["data", 1, 1, [encode(1)]], ["data", 1, 3, [encode(3)]]],
+        [["data", 1, 1, [encode(1)]], ["data", 1, 1, [encode(1)]]],
+        [["data", 1, 1, [encode(1)]], ["data", 2, 2, [encode(2)]]],
+        [["data", 1, 1, [encode(1)]], ["end", 2]],
+        [["data", 1, 1, [encode(1)]], ["hello", VERSION, "dvt", 1]],
     ],
     ids=["a gap", "a repeat", "another epoch", "an end after a gap", "a reconnection"],
 )
 async def test_nothing_that_nng_hides_goes_unnoticed(path, frames):
     with listen(path) as receiver, pynng.Pair1(dial=f"ipc://{path}", send_buffer_size=8) as stranger:
-        for frame in [["hello", 1, "dvt", 1], *frames]:
+        for frame in [["hello", VERSION, "dvt", 1], *frames]:
             stranger.send(encode(frame))
         await receiver.greet()
         assert await receiver.receive() == 1
@@ -137,6 +140,29 @@ async def test_a_message_over_the_limit_is_refused_before_nng_can_drop_it(path):
     with listen(path) as receiver, dial_one_way(path, Actor.DVT, 1) as sender:
         await greet(receiver, sender)
         with pytest.raises(ChannelError, match="limit"):
-            await sender.send_encoded(bytes(MESSAGE_LIMIT_BYTES + 1))
+            await sender.send_batch([bytes(MESSAGE_LIMIT_BYTES + 1)])
         await sender.send(7)
         assert await receiver.receive() == 7
+
+
+async def test_each_message_of_a_batch_has_its_own_number(path):
+    with listen(path) as receiver, dial_one_way(path, Actor.DVT, 1) as sender:
+        await greet(receiver, sender)
+        await sender.send_batch([encode(number) for number in (10, 20, 30)])
+        await sender.send(40)
+        taken = [(await receiver.receive(), receiver.received, receiver.has_more) for _ in range(4)]
+    assert taken == [(10, 1, True), (20, 2, True), (30, 3, False), (40, 4, False)]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "taken"),
+    [
+        ([], 0),
+        ([BATCH_BYTES + 1, 1], 1),
+        ([1, BATCH_BYTES - 1, 1], 2),
+        ([1] * (BATCH_MESSAGES + 1), BATCH_MESSAGES),
+    ],
+)
+def test_a_batch_is_bounded_and_takes_any_one_message(sizes, taken):
+    bodies = [bytes(size) for size in sizes]
+    assert batch_of(bodies) == bodies[:taken]

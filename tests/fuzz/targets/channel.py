@@ -23,7 +23,7 @@ def generate(rng):
     bodies = [damaged(rng, record) if rng.random() < 0.1 else cbor2.dumps(record) for record in records]
     frames = [
         ["hello", PROTOCOL_VERSION, Actor.DVT.value, 1],
-        *(["data", 1, number, body] for number, body in enumerate(bodies, 1)),
+        *(["data", 1, number, [body]] for number, body in enumerate(bodies, 1)),
         ["credit", 0],
         ["end", len(bodies)],
     ]
