@@ -8,7 +8,6 @@ import msgspec
 from perfowl.analysis.clock import Clock
 from perfowl.analysis.definitions import (
     APP_CPU,
-    APP_STATE,
     CPU_LEVELS,
     FOOTPRINT,
     FRAME_TIME,
@@ -27,7 +26,7 @@ from perfowl.analysis.statistics.network import Direction, NetworkJoin, Scope
 from perfowl.analysis.statistics.order_index import Scratch
 from perfowl.analysis.statistics.percentiles import median
 from perfowl.protocol.records import IncidentKind
-from perfowl.protocol.registry import METRICS
+from perfowl.protocol.registry import APP_STATE, METRICS
 from perfowl.protocol.report import Figures, MetricFigures, Statistic
 from perfowl.protocol.verdicts import Growth
 
