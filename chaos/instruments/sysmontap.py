@@ -16,6 +16,8 @@ from perfowl.chaos.scenario import FaultKind
 _ALWAYS, _NAMES, _PROCESSES, _SYSTEM, _CPU = 1, 2, 4, 8, 32
 _FIRST_ROW_NS = 120_000_000
 _SHORTEST_PERIOD_NS = 1_000_000
+# A phone finishes its two rows at different moments, so a tap that flushes this often a period gets them apart.
+_FLUSHES_THAT_PART_ROWS = 10
 _COLUMNS_UNTIL_KILLED = 20
 # These need an earlier row to differ from, so a process's first row has nulls.
 _RATES = ("cpuUsage", "powerScore")
@@ -67,7 +69,10 @@ class Sysmontap(Tap[Config]):
 
     def flush(self) -> bool:
         rows, self._rows = self._rows, []
-        if rows:
+        if self._wanted.flush_ms * 1e6 * _FLUSHES_THAT_PART_ROWS <= self._wanted.period_ns:
+            for row in rows:
+                self.push(Kind.DATA, archive_like_before([row]))
+        elif rows:
             self.push(Kind.DATA, archive_like_before(rows))
         return bool(rows)
 

@@ -4,7 +4,7 @@ import asyncio
 import collections
 import functools
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Literal
 
 import msgspec
@@ -30,6 +30,7 @@ _INSTRUMENTS = "com.apple.instruments.dtservicehub"
 _PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _FRAME_HEADER_BYTES = 9
 _ROOT_STREAM, _REPLY_STREAM = 1, 3
+_OPENING_MESSAGES = 3
 
 
 class _Checkin(msgspec.Struct, frozen=True, rename="pascal"):
@@ -65,7 +66,7 @@ class Discovery:
             return
         self._evict(self._rsd_tasks)
         _join(self._rsd_tasks)
-        await _converse(self._phone, self._answer, reader, writer)
+        await _converse(self._phone, self._greeting, self._hear, reader, writer)
 
     def _evict(self, tasks: set[asyncio.Task[None]]) -> None:
         if tasks and (fault := self._phone.conditions.get(FaultKind.RSD_EVICTION)):
@@ -73,16 +74,18 @@ class Discovery:
             for task in tasks:
                 task.cancel()
 
-    def _answer(self, message: xpc.Message) -> xpc.Message:
-        phone = self._phone
-        if not message.body:
-            # The empty messages that open each stream are mirrored.
-            return message
-        if message.body.get("MessageType") != "Handshake":
+    def _hear(self, body: Mapping[str, object]) -> None:
+        if body.get("MessageType") != "Handshake":
             raise BadRequest("an RSD message that is not a handshake")
-        earlier, self._host_uuid = self._host_uuid, message.body.get("UUID")
-        if earlier != self._host_uuid and phone.conditions.variant(FaultKind.RSD_EVICTION) == "services":
+        earlier, self._host_uuid = self._host_uuid, body.get("UUID")
+        if (
+            earlier != self._host_uuid
+            and self._phone.conditions.variant(FaultKind.RSD_EVICTION) == "services"
+        ):
             self._evict(self._service_tasks)
+
+    def _greeting(self) -> xpc.Message:
+        phone = self._phone
         handshake = {
             "MessageType": "Handshake",
             "MessagingProtocolVersion": 3,
@@ -94,7 +97,7 @@ class Discovery:
                 if name != RSD and (name != _INSTRUMENTS or offers_instruments(phone))
             },
         }
-        return xpc.Message(xpc.ALWAYS_SET | xpc.DATA_PRESENT, message.message_id + 1, handshake)
+        return xpc.Message(xpc.ALWAYS_SET | xpc.DATA_PRESENT, 2, handshake)
 
 
 def _join(tasks: set[asyncio.Task[None]]) -> None:
@@ -133,7 +136,8 @@ async def _start(
 
 async def _converse(
     phone: Phone,
-    answer: Callable[[xpc.Message], xpc.Message],
+    greeting: Callable[[], xpc.Message],
+    hear: Callable[[Mapping[str, object]], None],
     reader: asyncio.StreamReader,
     writer: asyncio.StreamWriter,
 ) -> None:
@@ -146,6 +150,7 @@ async def _converse(
         return
     writer.write(settings)
     streams: dict[int, bytearray] = collections.defaultdict(bytearray)
+    opened = 0
     while not isinstance(frame := await _read_frame(reader), GoAwayFrame):
         known_stream = frame.stream_id in (_ROOT_STREAM, _REPLY_STREAM)
         if isinstance(frame, SettingsFrame) and "ACK" not in frame.flags:
@@ -155,8 +160,15 @@ async def _converse(
         elif isinstance(frame, DataFrame) and known_stream:
             streams[frame.stream_id] += frame.data
             while message := xpc.take_message(streams[frame.stream_id]):
-                reply = xpc.pack_message(answer(message))
-                writer.write(DataFrame(frame.stream_id, reply).serialize())
+                if message.body:
+                    hear(message.body)
+                    continue
+                # The empty messages that open the streams are mirrored. Then the phone lists its services
+                # unasked: go-ios sends no handshake of its own, and waits for the phone's.
+                writer.write(DataFrame(frame.stream_id, xpc.pack_message(message)).serialize())
+                opened += 1
+                if opened == _OPENING_MESSAGES:
+                    writer.write(DataFrame(_ROOT_STREAM, xpc.pack_message(greeting())).serialize())
         await writer.drain()
 
 

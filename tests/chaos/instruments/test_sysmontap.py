@@ -128,3 +128,15 @@ def test_rows_can_have_negative_counts_and_unknown_fields(tmp_path):
     )
     assert {cell[2] < 0 for cell in cells_of(sent, pid)} == {True, False}
     assert all("futureField" in row for row in sent)
+
+
+@pytest.mark.parametrize(("flush_ms", "most_rows"), [(100, 1), (1000, 2)])
+def test_a_tap_that_flushes_often_gets_each_row_in_a_message_of_its_own(tmp_path, flush_ms, most_rows):
+    async def story(client):
+        tap = await client.tap("sysmontap", CONFIG | {"ur": flush_ms})
+        await client.play(4)
+        return await tap.stop_tap()
+
+    messages = [rows([push]) for push in run(tmp_path, "speed = 50", story)[1]]
+    assert max(map(len, messages)) == most_rows
+    assert sum("System" in row for message in messages for row in message) >= 2

@@ -10,9 +10,11 @@ import sys
 
 import pytest
 from pymobiledevice3.exceptions import ConnectionTerminatedError
+from pymobiledevice3.remote.remotexpc import RemoteXPCConnection
 from pymobiledevice3.remote.userspace_tunnel import UserspaceTun
 from pymobiledevice3.services.crash_reports import CrashReportsManager
 from pymobiledevice3.services.installation_proxy import InstallationProxyService
+from pymobiledevice3.tunneld.api import get_tunneld_tunnels
 
 from perfowl.chaos.phone import Phone
 from perfowl.chaos.scenario import Scenario, Screenshots
@@ -125,3 +127,15 @@ def test_processes_have_tunnels_at_once_and_one_that_is_killed_mid_stream_harms_
         digests += [clients[1].stdout.readline() for _ in range(taken)]
     played = {note["sha256"] for note in phone.truth() if note["kind"] == "screenshot"}
     assert {digest.strip() for digest in digests} == played
+
+
+def test_rsd_lists_its_services_to_a_client_that_sends_no_handshake(monkeypatch):
+    async def story():
+        async with phone_in_this_process(Scenario(ios="17.2"), monkeypatch) as (phone, tunneld):
+            [tunnel] = (await get_tunneld_tunnels(tunneld))[phone.udid]
+            async with RemoteXPCConnection((tunnel["tunnel-address"], tunnel["tunnel-port"])) as connection:
+                return phone.udid, await connection.receive_response()
+
+    udid, listing = run(story())
+    assert listing["Properties"]["UniqueDeviceID"] == udid
+    assert "com.apple.instruments.dtservicehub" in listing["Services"]
