@@ -11,13 +11,12 @@ import subprocess
 import sys
 import tempfile
 import threading
-import time
-from collections import Counter
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
 
+from perfowl.chaos.footprint import Meter
 from perfowl.chaos.recorder import COMMAND
 from perfowl.protocol.durations import parse_seconds
 from perfowl.protocol.errors import PerfowlError
@@ -36,10 +35,10 @@ class Measured(NamedTuple):
     results: list[dict[str, Any]]
     window_s: float
     cpu_percent: dict[str, float]
-    pss_mib: Counter[str]
+    pss_mib: dict[str, float]
 
 
-def recorder_total(by_role: dict[str, float] | Counter[str]) -> float:
+def recorder_total(by_role: dict[str, float]) -> float:
     return sum(value for role, value in by_role.items() if role != PHONES)
 
 
@@ -69,15 +68,13 @@ class Watcher:
         self.first_stop.set()
         self.all_recording.set()
 
-    def sample(self) -> tuple[dict[tuple[int, str], float], Counter[str]]:
-        rig, cpu_s, pss_mib = psutil.Process(self._rig.pid), {}, Counter[str]()
-        for process in (rig, *rig.children(recursive=True)):
-            with contextlib.suppress(psutil.Error):
-                is_phone = "perfowl.chaos.device" in process.cmdline()
-                role = self._roles.get(process.pid, PHONES if is_phone else "template")
-                cpu_s[process.pid, role] = sum(process.cpu_times()[:2])
-                pss_mib[role] += process.memory_full_info().pss / 2**20
-        return cpu_s, pss_mib
+    def role(self, pid: int) -> str:
+        if pid in self._roles:
+            return self._roles[pid]
+        with contextlib.suppress(psutil.Error):
+            if "perfowl.chaos.device" in psutil.Process(pid).cmdline():
+                return PHONES
+        return "template"
 
 
 def measure(folder: Path, phones: int, seconds: float, screenshots: str) -> Measured:
@@ -94,19 +91,16 @@ def measure(folder: Path, phones: int, seconds: float, screenshots: str) -> Meas
         reader = threading.Thread(target=watcher.read)
         reader.start()
         watcher.all_recording.wait()
-        began, window_s, largest = time.monotonic(), 0.0, Counter[str]()
-        first, latest = watcher.sample()[0], {}
+        meter, costs = Meter(rig.pid), []
         while not watcher.first_stop.wait(SAMPLE_S):
-            taken, (cpu_s, pss_mib) = time.monotonic(), watcher.sample()
-            latest |= cpu_s
-            window_s, largest = taken - began, max(largest, pss_mib, key=recorder_total)
+            cost = meter.read(watcher.role)
+            if not watcher.first_stop.is_set():
+                costs.append(cost)
         reader.join()
-    if not window_s:
+    if not costs:
         sys.exit(f"All {phones} phones never recorded together for {SAMPLE_S} s: {watcher.results}")
-    percent = Counter[str]()
-    for (pid, role), used_s in latest.items():
-        percent[role] += 100 * (used_s - first.get((pid, role), 0)) / window_s
-    return Measured(watcher.results, window_s, percent, largest)
+    largest = max((cost.pss_mib for cost in costs), key=recorder_total)
+    return Measured(watcher.results, costs[-1].window_s, costs[-1].cpu_percent, largest)
 
 
 def count_sound(results: list[dict[str, Any]]) -> int:
@@ -143,8 +137,8 @@ def main() -> int:
     )
     print(f"Complete and verified: {sound} of {given.phones}")
     print(f"\nOver {many.window_s:.0f} s     CPU, % of a core   PSS, MiB")
-    for role in sorted(many.pss_mib, key=lambda role: (role == PHONES, role)):
-        print(f"{role:<16}{many.cpu_percent[role]:>16.1f}{many.pss_mib[role]:>11.0f}")
+    for role in sorted(many.cpu_percent, key=lambda role: (role == PHONES, role)):
+        print(f"{role:<16}{many.cpu_percent[role]:>16.1f}{many.pss_mib.get(role, 0):>11.0f}")
     cpu, pss_mib = recorder_total(many.cpu_percent), recorder_total(many.pss_mib)
     added_mib = (pss_mib - recorder_total(one.pss_mib)) / (given.phones - 1)
     print(f"\nRecorder: {cpu:.1f}% of a core ({cpu / given.phones:.1f}% a phone) and {pss_mib:.0f} MiB")
