@@ -41,7 +41,7 @@ class Outbox:
         self._send_soon()
 
     def hold(self, record: Record) -> None:
-        """As `put`, but it waits to go with the next record, which must follow within moments."""
+        """As `put`, but it waits to go with the next record, which must follow within seconds."""
         self._report_drops()
         self._append(encode(record), needs_credit=True)
 

@@ -35,6 +35,8 @@ from perfowl.store.journal import Journal
 from perfowl.store.seal import WRITER_SEAL
 
 CHECKPOINT_S = 1.0
+# A checkpoint comes this much early or late to travel with a record, which saves waking two processes.
+CHECKPOINT_LEEWAY_S = 0.05
 CHECKPOINT_BYTES = 4 << 20
 CHECKPOINT_SPACING_S = 0.25
 # What a dead actor had sent is still in the socket. This long without any of it means that there is no more.
@@ -80,6 +82,7 @@ class Writer:
         self._forwarding = anyio.Lock(fast_acquire=True)
         self._checkpointing = anyio.Lock(fast_acquire=True)
         self._resting = trio.CancelScope()
+        self._resting_since = math.inf
         self._told_at = -math.inf
 
     async def handle(self, command: Command) -> Outcome | None:
@@ -125,7 +128,10 @@ class Writer:
                     unforwarded |= not isinstance(record, Tick)
                     if unforwarded and not inlet.channel.has_more:
                         unforwarded = False
-                        await self._forward()
+                        if self._resting_since + CHECKPOINT_S - CHECKPOINT_LEEWAY_S <= trio.current_time():
+                            self._end_rest()
+                        else:
+                            await self._forward()
                 failure = inlet.failure
             except ChannelEnded:
                 failure = None
@@ -139,7 +145,12 @@ class Writer:
         _, entry = self._journal.append(actor, epoch, source_sequence, time.monotonic_ns(), record)
         self._unsent.append(entry)
         if self._journal.unsynced_bytes >= CHECKPOINT_BYTES:
-            self._resting.cancel()
+            self._end_rest()
+
+    def _end_rest(self) -> None:
+        """The checkpoint that follows forwards all that is unsent."""
+        self._resting.cancel()
+        self._resting_since = math.inf
 
     async def _forward(self) -> None:
         async with self._forwarding:
@@ -152,8 +163,10 @@ class Writer:
         began = trio.current_time()
         while True:
             if self._journal.unsynced_bytes < CHECKPOINT_BYTES:
-                with trio.move_on_at(began + CHECKPOINT_S) as self._resting:
+                self._resting_since = began
+                with trio.move_on_at(began + CHECKPOINT_S + CHECKPOINT_LEEWAY_S) as self._resting:
                     await trio.sleep_forever()
+                self._resting_since = math.inf
             if trio.current_time() < began + CHECKPOINT_SPACING_S:
                 await trio.sleep_until(began + CHECKPOINT_SPACING_S)
             began = trio.current_time()

@@ -107,7 +107,8 @@ class Channel(Generic[Incoming]):
             raise ChannelError(f"The {actor} channel could not be opened at {path}: {error}.") from error
         self._recv_fd: int = self._socket.recv_fd
         self._writing = anyio.Lock(fast_acquire=True)
-        self._reading: anyio.Event | None = None
+        self._reading = False
+        self._read_one: anyio.Event | None = None
         self._inbox: deque[bytes] = deque()
         self._greeted = self._peer_ended = self._end_acknowledged = False
         self._sent = self._arrived = 0
@@ -186,16 +187,18 @@ class Channel(Generic[Incoming]):
     async def _read_until(self, satisfied: Callable[[], bool]) -> None:
         """Whichever task gets here first reads for all, since only one may wait on a descriptor."""
         while not satisfied():
-            if self._reading is not None:
-                await self._reading.wait()
+            if self._reading:
+                self._read_one = self._read_one or anyio.Event()
+                await self._read_one.wait()
                 continue
             # Waiting comes first even if a frame is there, which lets other tasks run between batches.
-            self._reading = woken = anyio.Event()
+            self._reading = True
             try:
                 await anyio.wait_readable(self._recv_fd)
             finally:
-                self._reading = None
-                woken.set()
+                if self._read_one:
+                    self._read_one.set()
+                self._reading, self._read_one = False, None
             with contextlib.suppress(pynng.TryAgain):
                 self._take(self._socket.recv_msg(block=False).bytes)
 

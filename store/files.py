@@ -44,7 +44,9 @@ class AppendFile:
     def __init__(self, root: Path, path: str) -> None:
         self._root = root
         self.path = path
-        self._descriptor = os.open(root / path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
+        self._full_path = f"{root}/{path}"
+        self._descriptor = os.open(self._full_path, os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND, 0o600)
+        self._inode = os.fstat(self._descriptor).st_ino
         self._hash = hashlib.sha256()
         self._length = 0
         self._synced_length: int | None = None
@@ -73,8 +75,9 @@ class AppendFile:
         if self._synced_length is None:
             sync_folder((self._root / self.path).parent)
         self._synced_length = length
-        found = _plain_file(self._root, self.path)
-        if found.st_ino != os.fstat(self._descriptor).st_ino:
+        # Whether a folder on the way became a link is left to the seal, since it changes no byte.
+        found = _status(self._full_path, self.path)
+        if found.st_ino != self._inode:
             raise TamperedError(self.path, "was replaced")
         if found.st_size < length:
             raise TamperedError(self.path, "was cut short")
@@ -87,8 +90,8 @@ class AppendFile:
     def publish_as(self, path: str, *, durable: bool) -> WrittenFile:
         if durable:
             sync(self._descriptor)
-        (self._root / self.path).replace(self._root / path)
-        self.path = path
+        os.replace(self._full_path, target := f"{self._root}/{path}")  # noqa: PTH105
+        self.path, self._full_path = path, target
         if durable:
             sync_folder((self._root / path).parent)
         return self.close()
@@ -103,7 +106,9 @@ def publish(root: Path, path: str, content: bytes, *, durable: bool = True) -> W
 
 def check_untouched(root: Path, written: WrittenFile) -> None:
     path = written.state.path
-    found = _plain_file(root, path)
+    found = _status(f"{root}/{path}", path)
+    if not is_inside(root, path) or not stat.S_ISREG(found.st_mode):
+        raise TamperedError(path, "became a link or left the folder")
     if found.st_size != written.state.length:
         raise TamperedError(path, "changed its length")
     if (found.st_ino, found.st_mtime_ns) != (written.inode, written.modified_ns):
@@ -118,11 +123,8 @@ def is_inside(root: Path, path: str) -> bool:
     return Path(os.path.realpath(base / path)) == base / path
 
 
-def _plain_file(root: Path, path: str) -> os.stat_result:
+def _status(full_path: str, path: str) -> os.stat_result:
     try:
-        found = (root / path).lstat()
+        return os.lstat(full_path)
     except FileNotFoundError:
         raise TamperedError(path, "was removed") from None
-    if not is_inside(root, path) or not stat.S_ISREG(found.st_mode):
-        raise TamperedError(path, "became a link or left the folder")
-    return found

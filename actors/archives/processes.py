@@ -30,10 +30,13 @@ class SysmonRow(msgspec.Struct, frozen=True):
     cpu_cores: list[float | None] | None
 
 
-def read_sysmon_rows(data: bytes, pid: int | None) -> list[SysmonRow]:
-    """The rows of one sysmontap data message, with the values of that process alone."""
+def read_sysmon_rows(data: bytes, pid: int | None, *, loads: bool = True) -> list[SysmonRow]:
+    """The rows of one sysmontap data message, with the values of that process alone.
+
+    The CPUs' loads take as long to read as the rest, and are left out without `loads`.
+    """
     archive = KeyedArchive(data)
-    return [_read_row(archive, archive.mapping(row), pid) for row in archive.members(archive.root)]
+    return [_read_row(archive, archive.mapping(row), pid, loads) for row in archive.members(archive.root)]
 
 
 def find_process(data: bytes, pid: int) -> dict[str, object] | None:
@@ -53,7 +56,7 @@ def find_process(data: bytes, pid: int) -> dict[str, object] | None:
     return None
 
 
-def _read_row(archive: KeyedArchive, row: dict[object, int], pid: int | None) -> SysmonRow:
+def _read_row(archive: KeyedArchive, row: dict[object, int], pid: int | None, loads: bool) -> SysmonRow:
     def value(key: str) -> object:
         return archive.value(row[key]) if key in row else None
 
@@ -62,7 +65,7 @@ def _read_row(archive: KeyedArchive, row: dict[object, int], pid: int | None) ->
 
     has_processes = present("Processes")
     process = archive.under_number(row["Processes"], pid) if has_processes and pid is not None else None
-    cores = archive.members(row["PerCPUUsage"]) if present("PerCPUUsage") else None
+    cores = archive.members(row["PerCPUUsage"]) if loads and present("PerCPUUsage") else None
     return SysmonRow(
         start_ticks=_whole(value("StartMachAbsTime"), "StartMachAbsTime"),
         end_ticks=_whole(value("EndMachAbsTime"), "EndMachAbsTime"),
@@ -73,7 +76,9 @@ def _read_row(archive: KeyedArchive, row: dict[object, int], pid: int | None) ->
         dead=pid is not None and present("DeadProcesses") and archive.holds_number(row["DeadProcesses"], pid),
         system=_list(value("System"), "System"),
         cpu_count=_whole(value("CPUCount"), "CPUCount"),
-        cpu_total=_total_load(archive, row["SystemCPUUsage"]) if present("SystemCPUUsage") else None,
+        cpu_total=_total_load(archive, row["SystemCPUUsage"])
+        if loads and present("SystemCPUUsage")
+        else None,
         cpu_cores=None if cores is None else [_total_load(archive, core) for core in cores],
     )
 

@@ -56,6 +56,10 @@ _STATES = {
 }
 
 
+def _counts(host_ns: int, *, exits: int = 0, memory_warnings: int = 0) -> Reading:
+    return Reading(Source.LIFECYCLE, host_ns, {"exits": exits, "memoryWarnings": memory_warnings})
+
+
 class Lifecycle:
     def __init__(
         self,
@@ -186,8 +190,7 @@ class Lifecycle:
                     last = feed.stopping.is_set()
                 self._wake = anyio.Event()
                 if self._attached.is_set():
-                    await (self._poll_routinely() if routine else self._poll())
-                    self._count(feed.now_ns())
+                    await self._poll_and_count(feed, routine=routine)
                 else:
                     await self._map_clock()
                 if last:
@@ -230,12 +233,15 @@ class Lifecycle:
     async def _map_clock(self) -> None:
         self._outbox.put(await self.clock.read())
 
-    async def _poll_routinely(self) -> None:
+    async def _poll_and_count(self, feed: Feed, *, routine: bool) -> None:
         self._polls_unlisted += 1
-        if self._needs_foreground or not self.process or self._polls_unlisted >= _POLLS_A_LIST:
-            await self._poll()
+        if routine and self.process and not self._needs_foreground and self._polls_unlisted < _POLLS_A_LIST:
+            # Neither is news, so they go with the next sample.
+            self._outbox.hold(await self.clock.read())
+            self._outbox.hold(_counts(feed.now_ns()))
         else:
-            await self._map_clock()
+            await self._poll()
+            self._count(feed.now_ns())
 
     async def _poll(self) -> None:
         async with self._looking:
@@ -323,9 +329,8 @@ class Lifecycle:
             AppExit(process.number, process.pid, host_ns, by_recorder=process.pid == self._doomed, **cause)
         )
 
-    def _count(self, host_ns: int, *, exits: int = 0, memory_warnings: int = 0) -> None:
-        counts = Reading(Source.LIFECYCLE, host_ns, {"exits": exits, "memoryWarnings": memory_warnings})
-        self._outbox.offer(Source.LIFECYCLE, counts)
+    def _count(self, host_ns: int, **counts: int) -> None:
+        self._outbox.offer(Source.LIFECYCLE, _counts(host_ns, **counts))
 
     def _notice(self, process: AppProcess, ticks: int, state: AppState) -> None:
         self._outbox.put(AppNotice(process.number, ticks, state))

@@ -44,6 +44,7 @@ class Sysmontap:
         self._lifecycle = lifecycle
         self._page_size, self._cpu_count = constants[PAGE_SIZE], constants["CPUCount"]
         self._wanted = {source: plan.fields(source) for source in offered}
+        self._wants_loads = any(name in _CPU_BLOCK for name in self._wanted[Source.SYSMON_SYSTEM])
         self._columns = {s: [name for name in self._wanted[s] if name in offered[s]] for s in offered}
         self.limitations = [
             Limitation(source, PreparationState.UNSUPPORTED, _NOT_OFFERED, metric_ids)
@@ -96,7 +97,7 @@ class Sysmontap:
     def _on_data(self, data: bytes) -> None:
         self._sampled_ns, process = time.monotonic_ns(), self._lifecycle.process
         try:
-            rows = read_sysmon_rows(data, process.pid if process else None)
+            rows = read_sysmon_rows(data, process.pid if process else None, loads=self._wants_loads)
         except ArchiveError as error:
             raise PerfowlError("bad-stream", f"A sysmontap sample could not be read: {error}") from error
         for row in rows:
