@@ -22,11 +22,11 @@ from perfowl.store import layout
 from perfowl.store.folder import claim_folder, hold_folder, is_held
 from perfowl.store.journal import Journal
 from perfowl.store.manifest import first_manifest, publish_manifest, saved_manifest
-from perfowl.store.reader import DamagedError, not_a_session, read_attachment, still_recording
+from perfowl.store.reader import DamagedError, Progress, not_a_session, read_attachment, still_recording
 from perfowl.store.results import Results
 from perfowl.store.salvage import checkpointed_sequence, intact_entries
 from perfowl.store.seal import RECOVERY_SEAL
-from perfowl.verification import Progress, replaying
+from perfowl.verification import replaying
 
 
 class Recovery(Value, frozen=True):

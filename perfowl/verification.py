@@ -2,7 +2,7 @@
 
 import contextlib
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from perfowl.analysis.session import ALGORITHM_VERSIONS, Analysis
@@ -14,12 +14,9 @@ from perfowl.protocol.report import Completeness
 from perfowl.protocol.values import Value
 from perfowl.store import layout
 from perfowl.store.files import pretty_json
-from perfowl.store.reader import DamagedError, SavedSession
+from perfowl.store.reader import DamagedError, Progress, SavedSession
 from perfowl.store.results import DERIVED_FOLDERS, folder_of
 from perfowl.store.salvage import decode_entry
-
-# Given the work done and the work in all.
-Progress = Callable[[int, int], None]
 
 REPLAYED = "full-replay-verified"
 BYTES_ONLY = "bytes-verified"

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import shlex
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,6 +21,8 @@ from perfowl.store.manifest import Manifest, SessionState, matches_own_hash
 from perfowl.store.seal import Seal
 
 T = TypeVar("T")
+# Whatever reads a whole session tells this the work done and the work in all.
+Progress = Callable[[int, int], None]
 
 # The largest of these files, a report with every list full, is about 4 MiB.
 WHOLE_FILE_LIMIT_BYTES = 64 << 20
@@ -157,9 +159,11 @@ class SavedSession:
                 self._compare(sealed, file.tell(), digest)
             self._checked.add(sealed)
 
-    def messages(self, folder: str, topics: Container[str] | None = None) -> Iterator[bytes]:
-        """The messages of a log, in order: all of them, or those of some topics."""
-        for segment in self.segments(folder):
+    def messages(
+        self, folder: str, topics: Container[str] | None = None, only: FileState | None = None
+    ) -> Iterator[bytes]:
+        """The messages of a log, or of `only` one of its segments, in order: all, or those of some topics."""
+        for segment in [only] if only else self.segments(folder):
             self.check(segment)
             try:
                 yield from read_messages(self.root / segment.path, topics)

@@ -14,7 +14,8 @@ from perfowl.protocol.report import LiveReport, Report, Snapshot
 from perfowl.protocol.sources import Source
 from perfowl.protocol.values import Message
 from perfowl.store import layout
-from perfowl.store.files import pretty_json, publish
+from perfowl.store.files import publish
+from perfowl.store.final_report import FinalReport
 from perfowl.store.log import Log
 from perfowl.store.reader import DamagedError, SavedSession
 
@@ -37,6 +38,7 @@ class Results:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._logs = {folder: Log(root, folder) for folder in DERIVED_FOLDERS}
+        self._final = FinalReport()
 
     @property
     def full(self) -> bool:
@@ -46,6 +48,8 @@ class Results:
         """The topic of samples is their source, and that of any other record its kind."""
         topic = record.source if isinstance(record, Samples) else _topic(type(record))
         self._logs[folder_of(type(record))].append(topic, round(record.time_s * SECOND_NS), encode(record))
+        if isinstance(record, SceneClosed):
+            self._final.prepare(record.scene)
 
     def freeze(self) -> Callable[[], list[FileState]]:
         """As `Segments.freeze`."""
@@ -56,7 +60,7 @@ class Results:
         named = [
             *(log.finish() for log in self._logs.values()),
             publish(self._root, layout.LIVE, msgspec.json.encode(LiveReport(snapshot, report.summary))),
-            publish(self._root, layout.FINAL, pretty_json(report)),
+            publish(self._root, layout.FINAL, self._final.pieces(report)),
         ]
         return ReportFinished(
             metrics_watermark=metrics_watermark,
@@ -69,12 +73,17 @@ class Results:
 
 
 def read_derived(
-    session: SavedSession, kind: type[D], *, source: Source | None = None, mentioning: str = ""
+    session: SavedSession,
+    kind: type[D],
+    *,
+    source: Source | None = None,
+    mentioning: str = "",
+    segment: FileState | None = None,
 ) -> Iterator[D]:
     """The records of one kind, or with `Message` all but the scenes. Only those `mentioning` a text are decoded."""
     topics = None if kind is Message else set(Source) if kind is Samples else {_topic(kind)}
     folder, needle = folder_of(kind), mentioning.encode()
-    for message in session.messages(folder, {source} if source else topics):
+    for message in session.messages(folder, {source} if source else topics, segment):
         try:
             if needle in message and isinstance(record := _decode(message), kind):
                 yield record

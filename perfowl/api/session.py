@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from perfowl.analysis.definitions import FRAME_TIME
 from perfowl.protocol import derived
 from perfowl.protocol.barriers import FileState
 from perfowl.protocol.errors import InputError
@@ -29,13 +30,18 @@ from perfowl.protocol.report import (
     Window,
     all_statistics,
 )
+from perfowl.protocol.sources import Source
 from perfowl.protocol.values import Message
+from perfowl.store import layout
 from perfowl.store.reader import SavedSession, read_attachment
 from perfowl.store.results import read_derived
 
 D = TypeVar("D", bound=derived.Derived)
+Timed = TypeVar("Timed", derived.Samples, derived.FrameSeries)
 
-FRAME_TIME = "ios.frame.time"
+_VALID = FRAME_QUALITIES.index(Quality.VALID)
+_REASONS = np.array([None if q is Quality.VALID else q.value for q in FRAME_QUALITIES], np.object_)
+_FRAMES_BYTES = 1 << 20
 
 
 class Series(NamedTuple):
@@ -54,6 +60,8 @@ class Session:
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
         self._saved = SavedSession(self.folder)
+        # The first and last time of a source's samples, or with None of the frames, in a segment that was read.
+        self._spans_s: dict[tuple[Source | None, str], tuple[float, float]] = {}
 
     @cached_property
     def report(self) -> Report:
@@ -136,18 +144,12 @@ class Session:
 
     def frames(self, start_s: float = -np.inf, end_s: float = np.inf) -> NDArray[np.void]:
         """Every frame of the main display, as `protocol.frames.JUDGED_FRAME`."""
-        batches = []
-        for record in self.records(derived.FrameSeries):
-            if record.time_s >= end_s:
-                break
-            batch = np.frombuffer(record.packed, JUDGED_FRAME)
-            if record.time_s < start_s or end_s < np.inf:
-                times = batch["time_ticks"] * self.tick_s
-                batch = batch[(times >= start_s) & (times < end_s)]
-            batches.append(batch.tobytes())
-        return np.frombuffer(b"".join(batches), JUDGED_FRAME)
+        packed = bytearray()
+        for frames in self._frames_between(start_s, end_s):
+            packed += frames.tobytes()
+        return np.frombuffer(packed, JUDGED_FRAME)
 
-    @property
+    @cached_property
     def tick_s(self) -> float:
         numerator, denominator = self.report.timeline.timebase
         return numerator / denominator / 1e9
@@ -159,10 +161,10 @@ class Session:
         if metric_id not in self.report.capture_plan.metric_ids:
             raise InputError("not-requested", f"The session in {self.folder} did not record {metric_id}.")
         if metric_id == FRAME_TIME:
-            return self.frame_times(self.frames(start_s, end_s))
+            return self._frame_series(start_s, end_s)
         rows = [
             (record.time_s, record.values[metric_id], record.reasons.get(metric_id))
-            for record in read_derived(self._saved, derived.Samples, source=metric.source)
+            for record in self._around(derived.Samples, metric.source, start_s, end_s)
             if metric_id in record.values and start_s <= record.time_s < end_s
         ]
         times, values, reasons = (
@@ -176,13 +178,57 @@ class Session:
     def frame_times(self, frames: NDArray[np.void]) -> Series:
         """The series `ios.frame.time` of these frames."""
         numerator, denominator = self.report.timeline.timebase
-        reasons = np.array([None if q is Quality.VALID else q.value for q in FRAME_QUALITIES], np.object_)
         milliseconds = frames["interval_ticks"] * float(numerator) / (denominator * 1e6)
-        valid = frames["quality"] == FRAME_QUALITIES.index(Quality.VALID)
-        time_s = frames["time_ticks"] * self.tick_s
+        value = np.where(frames["quality"] == _VALID, milliseconds, np.nan)
         return Series(
-            time_s, np.where(valid, milliseconds, np.nan), reasons[frames["quality"]], BY_ID[FRAME_TIME].unit
+            frames["time_ticks"] * self.tick_s, value, _REASONS[frames["quality"]], BY_ID[FRAME_TIME].unit
         )
+
+    def _frame_series(self, start_s: float, end_s: float) -> Series:
+        """Built in pieces, so that it takes little more memory than its result."""
+        times, values, qualities = bytearray(), bytearray(), bytearray()
+        for frames in self._frames_between(start_s, end_s):
+            piece = self.frame_times(frames)
+            times += piece.time_s.tobytes()
+            values += piece.value.tobytes()
+            qualities += frames["quality"].tobytes()
+        reasons = _REASONS[np.frombuffer(qualities, np.uint8)]
+        return Series(np.frombuffer(times), np.frombuffer(values), reasons, BY_ID[FRAME_TIME].unit)
+
+    def _frames_between(self, start_s: float, end_s: float) -> Iterator[NDArray[np.void]]:
+        def within(packed: bytearray) -> NDArray[np.void]:
+            frames = np.frombuffer(packed, JUDGED_FRAME)
+            times_s = frames["time_ticks"] * self.tick_s
+            return frames.compress((times_s >= start_s) & (times_s < end_s))
+
+        packed = bytearray()
+        for record in self._around(derived.FrameSeries, None, start_s, end_s):
+            if record.time_s >= end_s:
+                break
+            packed += record.packed
+            if len(packed) >= _FRAMES_BYTES:
+                yield within(packed)
+                packed = bytearray()
+        yield within(packed)
+
+    def _around(
+        self, kind: type[Timed], source: Source | None, start_s: float, end_s: float
+    ) -> Iterator[Timed]:
+        """Leaves out the segments that an earlier call found to hold nothing of that time."""
+        for segment in self._saved.segments(layout.DERIVED):
+            first_s, last_s = self._spans_s.get((source, segment.path), (-np.inf, np.inf))
+            if last_s < start_s or first_s >= end_s:
+                continue
+            first_s, last_s = np.inf, -np.inf
+            for record in read_derived(self._saved, kind, source=source, segment=segment):
+                first_s, last_s = min(first_s, record.time_s), max(last_s, self._last_s(record))
+                yield record
+            self._spans_s[source, segment.path] = first_s, last_s
+
+    def _last_s(self, record: derived.Samples | derived.FrameSeries) -> float:
+        if isinstance(record, derived.Samples):
+            return record.time_s
+        return int(np.frombuffer(record.packed, JUDGED_FRAME)["time_ticks"].max(initial=0)) * self.tick_s
 
 
 def open(folder: str | os.PathLike[str]) -> Session:  # noqa: A001

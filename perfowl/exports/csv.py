@@ -9,8 +9,8 @@ from typing import TextIO
 from msgspec.structs import astuple
 
 from perfowl.api.session import Session
-from perfowl.exports.publishing import Progress
 from perfowl.exports.rows import COLUMNS, descriptions, measurements
+from perfowl.store.reader import Progress
 
 # A spreadsheet that is set to another separator also starts a cell after a semicolon, a tab or a line end.
 # An apostrophe that is already there gets one too, so that the original can be told.

@@ -8,12 +8,11 @@ from perfowl.api.session import Session
 from perfowl.protocol.derived import Samples, WindowClosed
 from perfowl.protocol.metric import Scope
 from perfowl.protocol.records import AppState
-from perfowl.protocol.registry import METRICS
+from perfowl.protocol.registry import APP_STATE, METRICS
 from perfowl.protocol.report import CollectionState, Quality
 from perfowl.protocol.sources import Source
 
 _OUTLIVE_THE_APP = (Source.LIFECYCLE, Source.CRASH_REPORTS)
-_APP_STATE = "ios.app.state"
 _OF_THE_PROCESS = {
     metric.id for metric in METRICS if metric.scope is Scope.PROCESS and metric.source not in _OUTLIVE_THE_APP
 }
@@ -64,8 +63,8 @@ class Gaps:
                 yield Gap(name, start_s, following.start_s if following else self._end_s, reason)
 
     def before(self, samples: Samples) -> Iterator[Gap]:
-        if _APP_STATE in samples.values:
-            self._states.append((samples.time_s, samples.values[_APP_STATE]))
+        if APP_STATE in samples.values:
+            self._states.append((samples.time_s, samples.values[APP_STATE]))
         for name in [name for name in self._open_since_s if name in samples.values]:
             if samples.values[name] is not None:
                 yield self._close(name, samples.time_s)

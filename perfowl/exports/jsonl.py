@@ -6,8 +6,8 @@ import msgspec
 from msgspec.structs import astuple
 
 from perfowl.api.session import Session
-from perfowl.exports.publishing import Progress
 from perfowl.exports.rows import Row, descriptions, measurements
+from perfowl.store.reader import Progress
 
 
 def write(session: Session, out: Path, progress: Progress) -> None:

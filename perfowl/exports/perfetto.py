@@ -12,10 +12,10 @@ from typing import BinaryIO
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackDescriptor, TrackEvent
 
 from perfowl.api.session import Session
-from perfowl.exports.publishing import Progress
 from perfowl.exports.rows import Kind, Row, descriptions, identity, measurements
 from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.registry import BY_ID
+from perfowl.store.reader import Progress
 
 Arguments = Mapping[str, str | float | None]
 

@@ -3,20 +3,24 @@
 import os
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 
 from perfowl.api.session import Session
 from perfowl.exports.formats import Format
 from perfowl.protocol.errors import InputError, PerfowlError
-from perfowl.store.files import sync
+from perfowl.store.files import sync, sync_folder
+from perfowl.store.reader import Progress
 
-# Given the work done and the work in all.
-Progress = Callable[[int, int], None]
 Writer = Callable[[Session, Path, Progress], None]
 
 # Each of these formats is also the name of an extra, which installs these packages.
 _EXTRAS = {Format.PARQUET: ("pyarrow",), Format.PERFETTO: ("perfetto", "google")}
+# A sync mostly waits for the disk, and those that wait together share its flushes.
+_SYNCS_AT_ONCE = 8
+_FILES_A_TASK = 128
 
 
 def export(session: Session, kind: Format, out: Path, progress: Progress = lambda done, total: None) -> int:
@@ -37,7 +41,7 @@ def export(session: Session, kind: Format, out: Path, progress: Progress = lambd
             write(session, draft, progress)
             byte_count = _make_durable(draft)
             _move(draft, out)
-        _sync(out.parent)
+        sync_folder(out.parent)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
         raise PerfowlError(
@@ -81,22 +85,29 @@ def _check_target(session: Session, kind: Format, out: Path) -> None:
         raise _taken(out)
 
 
-def _sync(path: str | Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        sync(descriptor)
-    finally:
-        os.close(descriptor)
-
-
 def _make_durable(draft: Path) -> int:
-    if draft.is_dir():
-        with os.scandir(draft) as entries:
-            byte_count, mode = sum(_make_durable(Path(entry)) for entry in entries), 0o700
-    else:
-        byte_count, mode = draft.stat().st_size, 0o600
-    draft.chmod(mode)
-    _sync(draft)
+    """A folder holds only files."""
+    if not draft.is_dir():
+        return _sync_files([draft])
+    byte_count = 0
+    with os.scandir(draft) as entries, ThreadPoolExecutor(_SYNCS_AT_ONCE) as pool:
+        paths = map(Path, entries)
+        while shares := [
+            share for _ in range(_SYNCS_AT_ONCE) if (share := list(islice(paths, _FILES_A_TASK)))
+        ]:
+            byte_count += sum(pool.map(_sync_files, shares))
+    draft.chmod(0o700)
+    sync_folder(draft)
+    return byte_count
+
+
+def _sync_files(paths: list[Path]) -> int:
+    byte_count = 0
+    for path in paths:
+        with path.open("rb", buffering=0) as file:
+            os.fchmod(file.fileno(), 0o600)
+            sync(file.fileno())
+            byte_count += os.fstat(file.fileno()).st_size
     return byte_count
 
 

@@ -7,14 +7,15 @@ from itertools import repeat
 import msgspec
 import numpy as np
 
-from perfowl.api.session import FRAME_TIME, Session
+from perfowl.analysis.definitions import FRAME_TIME
+from perfowl.api.session import Session
 from perfowl.exports.gaps import Gap, Gaps
-from perfowl.exports.publishing import Progress
 from perfowl.protocol.derived import FrameSeries, Samples, WindowClosed
 from perfowl.protocol.frames import JUDGED_FRAME
 from perfowl.protocol.registry import METRICS
 from perfowl.protocol.report import LaunchPhase, Report, Statistic
 from perfowl.protocol.values import camel_case
+from perfowl.store.reader import Progress
 
 _BATCH_ROWS = 4096
 _UNITS = {metric.id: metric.unit for metric in METRICS}

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from perfowl.api.session import Session
 from perfowl.exports.csv import inert, open_sheet
-from perfowl.exports.publishing import Progress
 from perfowl.protocol.records import Stored
+from perfowl.store.reader import Progress
 
 INDEX = "index.csv"
 

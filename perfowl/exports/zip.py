@@ -5,9 +5,9 @@ import zipfile
 from pathlib import Path
 
 from perfowl.api.session import Session
-from perfowl.exports.publishing import Progress
 from perfowl.store import layout
 from perfowl.store.files import is_inside
+from perfowl.store.reader import Progress
 
 # Logs and pictures are compressed already.
 _PACKED_SUFFIXES = (".mcap", ".tar")

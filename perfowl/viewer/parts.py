@@ -57,13 +57,13 @@ class Part:
         self.screens: list[derived.ScreenshotShown] = []
         self._samples: dict[str, _Samples] = defaultdict(_Samples)
         self._lists: dict[str, list[object]] = defaultdict(list)
-        batches = []
+        packed = bytearray()
         for record in records:
             if isinstance(record, derived.FrameSeries):
-                batches.append(record.packed)
+                packed += record.packed
             else:
                 self._add(record)
-        self.frames = np.frombuffer(b"".join(batches), JUDGED_FRAME)
+        self.frames = np.frombuffer(packed, JUDGED_FRAME)
 
     def _add(self, record: derived.Derived) -> None:
         match record:

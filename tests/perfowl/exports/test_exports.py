@@ -360,3 +360,17 @@ def test_an_unsaved_session_gets_the_readers_error(session, tmp_path):
 def test_a_suffix_that_tells_no_format_is_refused(tmp_path):
     with pytest.raises(api.InputError, match="--format"):
         format_of(tmp_path / "a.xlsx")
+
+
+def test_every_screenshot_is_synced_before_its_folder_appears(session, tmp_path, monkeypatch):
+    out, synced = tmp_path / "screens", {}
+    monkeypatch.setattr("perfowl.exports.publishing._FILES_A_TASK", 1)
+    monkeypatch.setattr("perfowl.exports.publishing._SYNCS_AT_ONCE", 2)
+    monkeypatch.setattr(
+        "perfowl.exports.publishing.sync", lambda file: synced.update({os.fstat(file).st_ino: out.exists()})
+    )
+    byte_count = export(session, Format.SCREENSHOTS, out)
+    files = [path.stat() for path in out.iterdir()]
+    assert len(files) > 2
+    assert synced == {file.st_ino: False for file in files}
+    assert byte_count == sum(file.st_size for file in files)
