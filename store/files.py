@@ -2,9 +2,11 @@
 
 import fcntl
 import hashlib
+import itertools
 import os
 import stat
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 import msgspec
@@ -97,10 +99,11 @@ class AppendFile:
         return self.close()
 
 
-def publish(root: Path, path: str, content: bytes, *, durable: bool = True) -> WrittenFile:
+def publish(root: Path, path: str, content: bytes | Iterable[bytes], *, durable: bool = True) -> WrittenFile:
     """Put a whole file in place: a reader sees the old content or the new, and never a part."""
     draft = AppendFile(root, f"{path}.part")
-    draft.write(content)
+    for piece in [content] if isinstance(content, bytes) else content:
+        draft.write(piece)
     return draft.publish_as(path, durable=durable)
 
 
@@ -117,10 +120,12 @@ def check_untouched(root: Path, written: WrittenFile) -> None:
 
 def is_inside(root: Path, path: str) -> bool:
     """True if the path stays in the folder and passes through no link."""
-    base = root.resolve()
-    if "\0" in path or Path(path).is_absolute() or ".." in Path(path).parts:
+    parts = path.split("/")
+    if "\0" in path or path.startswith("/") or ".." in parts:
         return False
-    return Path(os.path.realpath(base / path)) == base / path
+    # The seal asks this of every segment, and pathlib would take several times as long as the calls do.
+    steps = itertools.accumulate(parts, lambda folder, name: f"{folder}/{name}")
+    return not any(os.path.islink(f"{root}/{step}") for step in steps)  # noqa: PTH114
 
 
 def _status(full_path: str, path: str) -> os.stat_result:
