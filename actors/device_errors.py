@@ -38,9 +38,12 @@ def untrusted() -> PerfowlError:
 def device_call(doing: str, within_s: float = CALL_DEADLINE_S) -> Iterator[None]:
     """`doing` is a noun phrase, such as "the launch"."""
     try:
-        with anyio.fail_after(within_s):
+        with anyio.fail_after(within_s) as deadline:
             yield
     except TimeoutError as error:
+        # The library has shorter deadlines of its own, such as one second to connect.
+        if not deadline.cancelled_caught:
+            raise connection_lost() from error
         raise PerfowlError(
             "no-answer", f"The phone gave no answer to {doing} in {within_s:g} s; replug or restart it."
         ) from error
@@ -52,8 +55,17 @@ def device_call(doing: str, within_s: float = CALL_DEADLINE_S) -> Iterator[None]
         ) from error
     except (pmd.NotPairedError, pmd.NotTrustedError, pmd.PairingError) as error:
         raise untrusted() from error
+    # It is an OSError too.
+    except pmd.AfcException as error:
+        raise _device_error(doing, error) from error
+    except OSError as error:
+        if error.filename is None:
+            raise connection_lost() from error
+        raise PerfowlError(
+            "system-error",
+            f"pymobiledevice3 cannot use {error.filename} ({error.strerror}); check HOME, XDG_DATA_HOME and TMPDIR.",
+        ) from error
     except (
-        OSError,
         EOFError,
         # Its way of saying that it cannot reopen a lost connection through a tunnel.
         NotImplementedError,
@@ -65,9 +77,13 @@ def device_call(doing: str, within_s: float = CALL_DEADLINE_S) -> Iterator[None]
     ) as error:
         raise connection_lost() from error
     except (pmd.PyMobileDevice3Exception, DTXProtocolError, DTXNSCodingError) as error:
-        raise PerfowlError(
-            "device-error", f"The phone failed {doing} ({type(error).__name__}); replug or restart it."
-        ) from error
+        raise _device_error(doing, error) from error
+
+
+def _device_error(doing: str, error: Exception) -> PerfowlError:
+    return PerfowlError(
+        "device-error", f"The phone failed {doing} ({type(error).__name__}); replug or restart it."
+    )
 
 
 def as_failure(error: Exception) -> Failure:

@@ -9,11 +9,14 @@ import anyio
 from pymobiledevice3.dtx import (
     DTXConnection,
     DTXContext,
+    DTXNsError,
     DTXService,
     dtx_on_data,
     dtx_on_dispatch,
     dtx_on_notification,
 )
+from pymobiledevice3.dtx.ns_types import NSError
+from pymobiledevice3.dtx.structs import DTXMessageType
 
 from perfowl.actors.device_errors import CALL_DEADLINE_S, device_call
 from perfowl.protocol.errors import PerfowlError, connection_lost
@@ -24,6 +27,8 @@ _TERMINATION_CALLBACK = "com.apple.instruments.client.processcontrol.capability.
 # Taps send a heartbeat when they have nothing else, at least once a second.
 SILENCE_S = 6
 _TAP_STARTED, _TAP_ENDED = 0, 5
+# The link opens its connections one at a time, so one may wait its turn. pymobiledevice3 gives up at 15 s.
+_HANDSHAKE_S = 14
 _CLOSED = object()
 
 
@@ -151,8 +156,17 @@ class Instruments(DTXConnection):
 
     @classmethod
     async def through(cls, link_path: str) -> "Instruments":
-        # The link opens its connections one at a time, so this one may wait its turn.
-        with device_call("connecting to Instruments", 2 * CALL_DEADLINE_S):
+        try:
+            return await cls._connect(link_path)
+        except PerfowlError as error:
+            if error.code != "connection-lost":
+                raise
+        # The tunnel hands out a socket before the phone has accepted it, so a passing refusal shows only here.
+        return await cls._connect(link_path)
+
+    @classmethod
+    async def _connect(cls, link_path: str) -> "Instruments":
+        with device_call("connecting to Instruments", _HANDSHAKE_S):
             connection = cls(*await asyncio.open_unix_connection(link_path, limit=1 << 20))
             connection.sent_capabilities = {**cls.DEFAULT_CAPABILITIES, _TERMINATION_CALLBACK: 1}
             await connection.connect()
@@ -179,4 +193,6 @@ class Instruments(DTXConnection):
         """A reply as sent. `invoke` would unarchive all of it, which costs more than the rest of a poll."""
         with device_call(f"the call {selector}"):
             reply = await self._wait_for_reply(await self.send_dispatch(service.channel.code, selector))
+            if reply.type == DTXMessageType.ERROR and isinstance(reply.payload, NSError):
+                raise DTXNsError(reply.payload)
         return bytes(reply.payload_data)

@@ -48,6 +48,7 @@ class Device(Table, frozen=True):
     attached: bool = True
     trusted: bool = True
     locked: bool = False
+    wifi_only: bool = False
     developer_mode: bool = True
     developer_image: bool = True
 

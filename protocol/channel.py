@@ -28,6 +28,8 @@ MESSAGE_LIMIT_BYTES = 32 << 20
 # A batch is one message, or several within both of these.
 BATCH_BYTES, BATCH_MESSAGES = 256 << 10, 256
 
+_FRAME_LIMIT_BYTES = MESSAGE_LIMIT_BYTES + 64
+
 Incoming = TypeVar("Incoming")
 
 
@@ -94,18 +96,21 @@ class Channel(Generic[Incoming]):
         _limit_threads()
         self._hello = _Hello(PROTOCOL_VERSION, actor, epoch)
         self._decode = decode
-        self._socket = pynng.Pair1(
-            recv_max_size=MESSAGE_LIMIT_BYTES + 64, send_buffer_size=16, recv_buffer_size=16
-        )
         try:
-            if listen:
-                self._socket.listen(f"ipc://{path}")
-            else:
-                self._socket.dial(f"ipc://{path}", block=True)
+            with contextlib.ExitStack() as unless_open:
+                self._socket = unless_open.enter_context(
+                    pynng.Pair1(recv_max_size=_FRAME_LIMIT_BYTES, send_buffer_size=16, recv_buffer_size=16)
+                )
+                # nng makes each at its first use, which can fail.
+                self._recv_fd, self._send_fd = self._socket.recv_fd, self._socket.send_fd
+                if listen:
+                    self._socket.listen(f"ipc://{path}")
+                else:
+                    # A blocking dial would hold up the whole loop for 10 s if the listener hung.
+                    self._socket.dial(f"ipc://{path}", block=False)
+                unless_open.pop_all()
         except pynng.NNGException as error:
-            self._socket.close()
             raise ChannelError(f"The {actor} channel could not be opened at {path}: {error}.") from error
-        self._recv_fd: int = self._socket.recv_fd
         self._writing = anyio.Lock(fast_acquire=True)
         self._reading = False
         self._read_one: anyio.Event | None = None
@@ -182,7 +187,7 @@ class Channel(Generic[Incoming]):
                 self._socket.send(data, block=False)
                 return
             except pynng.TryAgain:
-                await anyio.wait_readable(self._socket.send_fd)
+                await anyio.wait_readable(self._send_fd)
 
     async def _read_until(self, satisfied: Callable[[], bool]) -> None:
         """Whichever task gets here first reads for all, since only one may wait on a descriptor."""

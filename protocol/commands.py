@@ -12,6 +12,7 @@ from msgspec import Meta, field
 from perfowl.protocol.durations import LONGEST_NS, SECOND_NS
 from perfowl.protocol.errors import InputError
 from perfowl.protocol.plan import CapturePlan, LaunchMode, ScreenshotMode, make_plan
+from perfowl.protocol.toml_files import explain
 from perfowl.protocol.values import Message, Value
 
 MOST_LABELS = 100
@@ -172,8 +173,12 @@ def checked(command: Checked) -> Checked:
         raise InputError(
             "bad-text", "An argument holds bytes that are not UTF-8 text; type it again."
         ) from error
-    except (msgspec.ValidationError, TypeError) as error:
-        raise InputError("bad-command", f"An argument is wrong: {error}.") from error
+    except msgspec.ValidationError as error:
+        cause, remedy = explain(str(error), type(command))
+        raise InputError("bad-command", f"An argument is wrong: {cause}; {remedy}.") from error
+    except TypeError as error:
+        sentence = "An argument is an object that JSON cannot carry; give text, a number or a list of them."
+        raise InputError("bad-command", sentence) from error
 
 
 def parse_labels(pairs: list[str] | None) -> dict[str, str]:

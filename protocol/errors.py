@@ -22,6 +22,10 @@ def connection_lost() -> PerfowlError:
     return PerfowlError("connection-lost", "The connection to the phone was lost; check the cable.")
 
 
+def no_phone() -> PerfowlError:
+    return PerfowlError("no-device", "No phone is attached; plug one in by USB and unlock it.")
+
+
 def innermost(error: BaseException) -> BaseException:
     """The first failure that nested task groups have wrapped."""
     while isinstance(error, BaseExceptionGroup):

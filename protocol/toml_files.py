@@ -45,7 +45,7 @@ def read_toml(
         line = content.count(b"\n", 0, error.start) + 1
         raise refuse(f"line {line} is not UTF-8 text", "save the file as UTF-8") from None
     except msgspec.ValidationError as error:
-        raise refuse(*_explain(str(error), root)) from None
+        raise refuse(*explain(str(error), root)) from None
     except RecursionError:
         raise refuse("its values are nested too deeply", "remove the nested brackets") from None
     except ValueError as error:
@@ -81,7 +81,7 @@ def _duration(_: type, value: Any) -> Duration:
         raise ValueError(error.sentence.rstrip(".").replace("; ", ": ")) from None
 
 
-def _explain(complaint: str, root: type) -> tuple[str, str]:
+def explain(complaint: str, root: type) -> tuple[str, str]:
     """Turn one of msgspec's complaints into a cause that names the key, and a remedy."""
     cause, _, place = complaint.partition(" - at `$.")
     key = place.rstrip("`")
@@ -94,15 +94,22 @@ def _explain(complaint: str, root: type) -> tuple[str, str]:
         remedy = "write it as text in quotes"
     elif re.match(r"Expected `(int|float|bool)\b.*got `str`", cause):
         remedy = "write it without quotes"
-    elif cause == "Expected `array`, got `object`":
+    elif cause == "Expected `array`, got `object`" and issubclass(root, Table):
         remedy = f"write it as a list; each table of a list is headed [[{key}]]"
-    elif cause.startswith("Object missing"):
-        remedy = "add that key"
+    elif missing := re.fullmatch(r"Object missing required field (.*)", cause):
+        cause, remedy = f"the key {missing[1]} is missing", "add that key"
     elif "matching regex" in cause:
         cause = "the text is empty or has a character that is not allowed there"
-    cause = cause.replace("`object`", "a table").replace(" | null", "")
+    if cause.startswith("Expected"):
+        cause = re.sub(r"`([a-z |]+)`", _kinds_of_value, cause.replace(" | null", ""))
     cause = re.sub(r"\A(Expected|Invalid|Object)", lambda word: word[0].lower(), cause)
     return (f"at `{key}`, {cause}" if key else cause), remedy
+
+
+def _kinds_of_value(names: re.Match[str]) -> str:
+    words = {"str": "text", "int": "a whole number", "float": "a number", "bool": "true or false"}
+    words |= {"array": "a list", "object": "a table"}
+    return " or ".join(words.get(name, name) for name in names[1].split(" | "))
 
 
 def _choose(typed: str, key: str, root: type) -> str:
@@ -110,7 +117,7 @@ def _choose(typed: str, key: str, root: type) -> str:
     expected = inspect.type_info(root)
     for step in re.findall(r"\w+", key):
         if isinstance(expected, inspect.StructType):
-            expected = next(field.type for field in expected.fields if field.encode_name == step)
+            expected = next((field.type for field in expected.fields if field.encode_name == step), expected)
         elif isinstance(expected, inspect.CollectionType):
             expected = expected.item_type
         if isinstance(expected, inspect.UnionType):

@@ -54,6 +54,9 @@ async def _answers(service: Service, lifecycle: Lifecycle, feed: Feed) -> AsyncI
             if sampling:
                 await service.call("stopSamplingForPIDs:", {sampling.pid})
             if process:
+                # A client that died may have left it on.
+                if service.channel.identifier == ENERGY:
+                    await service.notify("stopSamplingForPIDs:", {process.pid})
                 await service.call("startSamplingForPIDs:", {process.pid})
             sampling = process
         if process:

@@ -29,6 +29,8 @@ async def run(fields: list[str], service: Service, feed: Feed) -> None:
         missing: str | None = "warmup"
         while (sample := await service.next()) is not _DRAINED:
             if isinstance(sample, dict):
+                # pymobiledevice3 passes on, still archived, what holds a class that it does not know.
+                missing = "unreadable-sample" if "$archiver" in sample else missing
                 values = {} if missing else {name: number(sample.get(name)) for name in fields}
                 feed.read(Reading(Source.GRAPHICS, time.monotonic_ns(), dict(values), missing=missing))
                 missing = None

@@ -1,9 +1,11 @@
 """Mounting the developer image. pymobiledevice3 finds, fetches and signs it."""
 
+import asyncio
 import contextlib
 from pathlib import Path
 
 import anyio
+import anyio.to_thread
 from pymobiledevice3 import exceptions as pmd
 from pymobiledevice3.services.mobile_image_mounter import (
     DeveloperDiskImageMounter,
@@ -20,6 +22,18 @@ _CAUSE_LENGTH = 200
 
 async def mount_image(udid: str, tunneld: tuple[str, int] | None, files: tuple[Path, Path] | None) -> None:
     """`files` are an image and its signature. Without them, one that is not in the cache is downloaded."""
+    # The download blocks its loop and has no timeout, so the deadline is kept from another thread.
+    with anyio.move_on_after(_MOUNT_S):
+        return await anyio.to_thread.run_sync(
+            asyncio.run, _mount(udid, tunneld, files), abandon_on_cancel=True
+        )
+    raise PerfowlError(
+        "mount-failed",
+        f"The developer image was not mounted in {_MOUNT_S // 60} minutes; check that this computer is online.",
+    )
+
+
+async def _mount(udid: str, tunneld: tuple[str, int] | None, files: tuple[Path, Path] | None) -> None:
     async with contextlib.AsyncExitStack() as cleanup:
         device, lockdown = await phone.open_lockdown(udid, cleanup)
         if files and uses_personalized_image(lockdown):
@@ -28,7 +42,7 @@ async def mount_image(udid: str, tunneld: tuple[str, int] | None, files: tuple[P
                 f"Apple signs an image of iOS {device.ios} for each phone; use --mount, not --image.",
             )
         try:
-            with anyio.fail_after(_MOUNT_S), contextlib.suppress(pmd.AlreadyMountedError):
+            with contextlib.suppress(pmd.AlreadyMountedError):
                 if files:
                     async with DeveloperDiskImageMounter(lockdown) as mounter:
                         return await mounter.mount(*files)

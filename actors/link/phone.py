@@ -3,9 +3,13 @@
 import contextlib
 import difflib
 import os
+import plistlib
+import urllib.request
 from collections.abc import Sequence
 from typing import Any, NamedTuple
+from xml.parsers.expat import ExpatError
 
+import anyio
 from pymobiledevice3 import exceptions as pmd
 from pymobiledevice3 import usbmux
 from pymobiledevice3.lockdown import LockdownClient, create_using_usbmux
@@ -61,8 +65,8 @@ async def attached_udids() -> list[str]:
                 if address
                 else "No phone can be reached, since usbmuxd does not answer; install it and plug a phone in.",
             ) from error
-    # A phone on both USB and Wi-Fi is listed twice.
-    return list(dict.fromkeys(device.serial for device in devices))
+    # Over Wi-Fi, our own traffic would be part of the network and power figures.
+    return [device.serial for device in devices if device.is_usb]
 
 
 def _choose(udid: str | None, udids: Sequence[str]) -> str:
@@ -99,7 +103,12 @@ async def open_lockdown(
     """The phone need not trust us yet. Pairing is never started: that would wait for a tap on its screen."""
     udid = _choose(udid, await attached_udids())
     with device_call("the first contact"):
-        lockdown = await create_using_usbmux(udid, autopair=False)
+        try:
+            lockdown = await create_using_usbmux(udid, autopair=False, connection_type="USB")
+        except (plistlib.InvalidFileException, ExpatError, KeyError) as error:
+            raise PerfowlError(
+                "untrusted", "The phone's pair record is damaged; run `pymobiledevice3 lockdown pair` again."
+            ) from error
     cleanup.push_async_callback(lockdown.close)
     route = Route.TUNNEL if _version(lockdown.product_version) >= (17,) else Route.USBMUX
     return describe(udid, lockdown, lockdown.all_values, route), lockdown
@@ -154,7 +163,7 @@ async def reach(
     require_trust(lockdown)
     await require_developer_mode(device, lockdown)
     if device.route is Route.USBMUX:
-        return Phone(device, lockdown)
+        return Phone(device, _shareable(lockdown))
     # The fallback would search the whole network for the phone.
     tunnel = UserspaceRsdTunnel(device.udid, autopair=False, remotepairing_fallback=False)
     with device_call("opening the tunnel", _TUNNEL_ANSWER_S):
@@ -168,10 +177,29 @@ async def reach(
             ) from error
 
 
+def _shareable(lockdown: LockdownClient) -> LockdownClient:
+    """lockdownd hangs up after ten seconds. The client then connects again, with no lock, and if that is
+    raced or cancelled it takes itself for unpaired from then on."""
+    request, turn = lockdown.get_service_connection_attributes, anyio.Lock()
+
+    async def in_turn(name: str, include_escrow_bag: bool = False) -> dict[str, Any]:
+        async with turn:
+            if not lockdown.paired:
+                await lockdown.fetch_pair_record()
+                await lockdown.areestablish_connection()
+            return await request(name, include_escrow_bag)
+
+    lockdown.get_service_connection_attributes = in_turn  # type: ignore[method-assign]
+    return lockdown
+
+
 async def _reach_through_tunneld(
     udid: str | None, address: tuple[str, int], cleanup: contextlib.AsyncExitStack
 ) -> Phone:
     where = f"{address[0]}:{address[1]}"
+    # pymobiledevice3 asks with `requests`, which sends even a loopback request to `http_proxy`.
+    if (exempt := urllib.request.getproxies_environment().get("no", "")) != "*":
+        os.environ["no_proxy"] = f"{address[0]},{exempt}"
     with device_call("the tunneld's tunnel", _TUNNEL_ANSWER_S):
         try:
             chosen = _choose(udid, list(await get_tunneld_tunnels(address)))

@@ -17,6 +17,8 @@ LOCKDOWN = "com.apple.mobile.lockdown"
 INSTRUMENTS = "com.apple.instruments.remoteserver.DVTSecureSocketProxy"
 
 _PORT = 62078
+# As a real lockdownd does, according to libimobiledevice's maintainer. It runs on the host's time.
+_LONGEST_CONNECTION_S = 10
 # Beyond this many started services that nobody has connected to, the oldest is forgotten.
 _MAX_WAITING_SERVICES = 1024
 
@@ -60,6 +62,13 @@ class Lockdown:
         self._waiting.clear()
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        hang_up = asyncio.get_running_loop().call_later(_LONGEST_CONNECTION_S, writer.close)
+        try:
+            await self._converse(reader, writer)
+        finally:
+            hang_up.cancel()
+
+    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         in_session = False
         cut_short = closes_handshake(self._phone, "first-reply")
         async for request in requests(reader, _Request):

@@ -101,7 +101,7 @@ class Usbmuxd:
             "DeviceID": self._device_id,
             "Properties": {
                 "ConnectionSpeed": 480_000_000,
-                "ConnectionType": "USB",
+                "ConnectionType": "Network" if self._phone.scenario.device.wifi_only else "USB",
                 "DeviceID": self._device_id,
                 "LocationID": 0x10001,
                 "ProductID": _IPHONE_PRODUCT_ID,

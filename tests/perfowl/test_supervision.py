@@ -81,7 +81,7 @@ def test_a_replugged_phone_resumes_and_a_crash_in_the_gap_is_still_found(tmp_pat
 
 
 def test_a_stop_while_the_phone_is_away_still_saves(tmp_path):
-    with recording(tmp_path, "speed = 3\n" + fault("unplug", at="7s")) as (running, phone):
+    with recording(tmp_path, "speed = 3\n" + fault("unplug", at="15s")) as (running, phone):
         running.wait_for("diagnostic", reason="no-device")
         played = finish(running, phone)
     assert (played.status, played.ledger["ios.frame.time"]["collectionState"]) == (3, "failed")
@@ -238,3 +238,20 @@ def test_a_frame_stream_that_falls_mute_is_a_gap_and_not_a_still_screen(tmp_path
         played = finish(running, phone)
     assert (played.status, played.summary["fps.min"], played.summary["fps.idle_seconds"]) == (3, 60, 0)
     assert [problem["reason"] for problem in played.report["problems"]] == ["frames-stopped"]
+
+
+def test_a_narrow_plan_reads_the_process_list_seldom_and_still_follows_a_relaunch(tmp_path):
+    footprint = "ios.process.memory.footprint"
+    arguments = ("--metrics", footprint, "--screenshots", "off")
+    with recording(
+        tmp_path, "app.memory_noise_mb = 3\n" + fault("app-crash", at=7, duration=1), *arguments
+    ) as (running, phone):
+        running.wait_for("incident")
+        run_for(running, 3)
+        wait_for_snapshot(running, has(footprint))
+        played = finish(running, phone)
+    assert (played.status, played.report["lifetimeCount"]) == (0, 2)
+    assert_no_sysmon_value_is_wrong(played)
+    # A poll of the list has a clock mapping on each side. Any other mapping is a poll that did without it.
+    calls = "".join(call["selector"][0] for call in played.truth("call", channel="device-info"))
+    assert "rmmmm" in calls

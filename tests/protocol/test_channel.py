@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import socket
 
 import pynng
 import pytest
@@ -166,3 +167,12 @@ async def test_each_message_of_a_batch_has_its_own_number(path):
 def test_a_batch_is_bounded_and_takes_any_one_message(sizes, taken):
     bodies = [bytes(size) for size in sizes]
     assert batch_of(bodies) == bodies[:taken]
+
+
+async def test_a_listener_that_never_answers_holds_up_only_the_greeting(path):
+    with socket.socket(socket.AF_UNIX) as mute:
+        mute.bind(path)
+        mute.listen()
+        with dial_one_way(path, Actor.DVT, 1) as sender, trio.move_on_after(0.1) as waiting:
+            await sender.greet()
+    assert waiting.cancelled_caught

@@ -1,0 +1,65 @@
+"""Reaching a virtual iPhone through pymobiledevice3, where that library has traps."""
+
+import asyncio
+import contextlib
+import socket
+
+import pytest
+from pymobiledevice3.services.diagnostics import DiagnosticsService
+
+from perfowl.actors.link.phone import reach
+from tests.recording import perfowl, phone_playing
+
+
+def test_two_callers_both_get_through_after_lockdownd_has_hung_up(tmp_path, monkeypatch):
+    async def battery(services):
+        async with DiagnosticsService(services) as relay:
+            return (await relay.get_battery())["CurrentCapacity"]
+
+    async def ask_together_after_the_hang_up():
+        async with contextlib.AsyncExitStack() as cleanup:
+            services = (await reach(None, None, cleanup)).services
+            with contextlib.suppress(OSError):
+                assert await services.service.reader.read() == b""
+            return await asyncio.gather(battery(services), battery(services))
+
+    with phone_playing(tmp_path, 'ios = "16.7"\nbattery.level_percent = 50') as phone:
+        for name, value in phone.environment.items():
+            monkeypatch.setenv(name, value)
+        assert asyncio.run(ask_together_after_the_hang_up()) == pytest.approx([50, 50], abs=1)
+
+
+def test_a_phone_on_wifi_alone_is_not_attached(tmp_path):
+    with phone_playing(tmp_path, "device.wifi_only = true") as phone:
+        result = perfowl(tmp_path, "apps", environment=phone.environment)
+    assert (result.returncode, "No phone is attached" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("content", [b"", b"<?xml version='1.0'?><plist><dict>"])
+def test_a_damaged_pair_record_is_named(tmp_path, content):
+    with phone_playing(tmp_path, "device.trusted = false") as phone:
+        (tmp_path / "pymobiledevice3").mkdir()
+        (tmp_path / "pymobiledevice3" / f"{phone.udid}.plist").write_bytes(content)
+        (tmp_path / ".pymobiledevice3").symlink_to("pymobiledevice3")
+        result = perfowl(tmp_path, "apps", environment={"USBMUXD_SOCKET_ADDRESS": phone.address})
+    assert (result.returncode, "pair record is damaged" in result.stderr) == (1, True), result.stderr
+
+
+def test_a_home_that_cannot_be_written_is_not_blamed_on_the_cable(tmp_path):
+    (tmp_path / "file").touch()
+    home = dict.fromkeys(("HOME", "XDG_DATA_HOME"), str(tmp_path / "file" / "home"))
+    with phone_playing(tmp_path, "default") as phone:
+        result = perfowl(tmp_path, "apps", environment=phone.environment | home)
+    assert (result.returncode, "XDG_DATA_HOME" in result.stderr) == (1, True), result.stderr
+
+
+def test_a_tunneld_is_not_asked_through_the_proxy(tmp_path):
+    with socket.socket() as closed_port, phone_playing(tmp_path, 'ios = "17.2"', tunneld=True) as phone:
+        closed_port.bind(("127.0.0.1", 0))
+        proxy = {
+            "http_proxy": "http://{}:{}".format(*closed_port.getsockname()),
+            "no_proxy": "",
+            "NO_PROXY": "",
+        }
+        result = perfowl(tmp_path, "apps", "--tunneld", phone.tunneld, environment=phone.environment | proxy)
+    assert (result.returncode, phone.bundle_id in result.stdout) == (0, True), result.stderr
