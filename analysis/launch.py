@@ -7,6 +7,7 @@ depend on when the pid becomes known.
 
 import struct
 from collections.abc import Iterator
+from operator import itemgetter, sub
 
 import msgspec
 import numpy as np
@@ -122,11 +123,11 @@ class LaunchDecoder:
         self._process_count = 0
         self._owners: dict[int, _Process] = {}
         self._losses = 0
+        # Only records of the table's subclasses have a position. The audit keeps their threads and ids.
         self._position = 0
-        # For the audit, the position, thread and id of each record of the table's subclasses.
-        self._audited = [(np.zeros(0, np.intp), np.zeros(0, np.uint64), np.zeros(0, np.uint32))]
-        self._audit_room = AUDIT_RECORDS
-        self._audit_end: int | None = None
+        self._audited_threads: list[NDArray[np.uint64]] = []
+        self._audited_ids: list[NDArray[np.uint32]] = []
+        self._audited_markers = 0
 
     def bind(self, pid: int) -> None:
         """Name the launched process, before or after its records."""
@@ -140,11 +141,14 @@ class LaunchDecoder:
         view = view_records(records)
         debug_ids = view["debug_id"].copy()
         subclass_bits = _SUBCLASS_BITS.take(debug_ids >> 16)
-        if self._audit_end is None:
-            self._keep_for_audit(view, (subclass_bits != 0).nonzero()[0])
-        positions = (subclass_bits & _CODE_BITS.take(debug_ids & 0xFFFF) != 0).nonzero()[0]
-        self._follow((positions + self._position).tolist(), view.take(positions).tobytes())
-        self._position += len(view)
+        rows = (subclass_bits != 0).nonzero()[0]
+        debug_ids = debug_ids.take(rows)
+        if (room := AUDIT_RECORDS - self._position) > 0 and len(rows):
+            self._audited_threads.append(view["thread_id"][rows[:room]])
+            self._audited_ids.append(debug_ids[:room])
+        followed = (subclass_bits.take(rows) & _CODE_BITS.take(debug_ids & 0xFFFF) != 0).nonzero()[0]
+        self._follow((followed + self._position).tolist(), view.take(rows.take(followed)).tobytes())
+        self._position += len(rows)
 
     @property
     def settled(self) -> bool:
@@ -164,29 +168,35 @@ class LaunchDecoder:
         return {phase: timer.result(phase, trusted) for phase in Phase}
 
     def audit(self) -> MappingAudit:
-        app, _ = self._app()
-        positions, threads, debug_ids = map(np.concatenate, zip(*self._audited, strict=True))
-        owned = np.zeros(len(positions), np.bool_)
-        tenures = np.array(list(app.tenures(self._position)) if app else [], np.uint64).reshape(-1, 3)
-        bounds = positions.searchsorted(tenures[:, 1:].astype(np.intp)).tolist()
-        for thread, (start, end) in zip(tenures[:, 0], bounds, strict=True):
-            part = owned[start:end]
-            part |= threads[start:end] == thread
-        mapped = debug_ids >> 24 != _TRACE_CLASS
-        known = _SUBCLASS_BITS.take(debug_ids >> 16) & _CODE_BITS.take(debug_ids & 0xFFFF) != 0
-        markers = owned[mapped & known]
-        ids, counts = np.unique(debug_ids.compress(mapped & owned & ~known), return_counts=True)
-        commonest = (-counts).argsort(kind="stable")[:AUDIT_UNKNOWN_IDS]
+        counts = self._count_ids(self._app()[0])
+        attributed = sum(count for debug_id, count in counts if debug_id in MARKERS_BY_ID)
+        unknown = [each for each in counts if each[0] not in MARKERS_BY_ID and each[0] >> 24 != _TRACE_CLASS]
+        unknown.sort(key=itemgetter(1), reverse=True)
         return MappingAudit(
-            attributed=int(markers.sum()),
-            unattributed=int((~markers).sum()),
-            unknown=int(counts.sum()),
-            unknown_ids=tuple(zip(ids[commonest].tolist(), counts[commonest].tolist(), strict=True)),
+            attributed=attributed,
+            unattributed=self._audited_markers - attributed,
+            unknown=sum(map(itemgetter(1), unknown)),
+            unknown_ids=tuple(unknown[:AUDIT_UNKNOWN_IDS]),
             budget=AUDIT_RECORDS,
-            cut_short=self._audit_end is not None,
+            cut_short=self._position > AUDIT_RECORDS,
             table_version=TABLE_VERSION,
             table_hash=TABLE_HASH,
         )
+
+    def _count_ids(self, app: _Process | None) -> list[tuple[int, int]]:
+        """Each id among the audited records of the app's threads with its count, in order of id."""
+        if app is None or not app.handovers:
+            return []
+        threads, debug_ids = np.concatenate(self._audited_threads), np.concatenate(self._audited_ids)
+        tenures = app.tenures(self._position)
+        ids = np.concatenate(
+            [debug_ids[start:end][threads[start:end] == thread] for thread, start, end in tenures]
+        )
+        if not len(ids):
+            return []
+        ids.sort()
+        lasts = [*(ids[1:] != ids[:-1]).nonzero()[0].tolist(), len(ids) - 1]
+        return list(zip(ids.take(lasts).tolist(), map(sub, lasts, [-1, *lasts]), strict=True))
 
     def _follow(self, positions: list[int], records: bytes) -> None:
         for position, (ticks, first, second, third, fourth, thread, debug_id) in zip(
@@ -202,10 +212,12 @@ class LaunchDecoder:
                     lives[-1].start_image(self._losses, exec_missed=False, followed=on_own_thread)
             elif debug_id == _EVENTS_LOST:
                 self.note_loss()
-            elif (process := self._owners.get(thread)) and not process.superseded:
-                marker = MARKERS_BY_ID[debug_id]
-                if marker.argument is None or marker.argument == first:
-                    self._mark(process, marker, ticks)
+            else:
+                self._audited_markers += position < AUDIT_RECORDS
+                if (process := self._owners.get(thread)) and not process.superseded:
+                    marker = MARKERS_BY_ID[debug_id]
+                    if marker.argument is None or marker.argument == first:
+                        self._mark(process, marker, ticks)
 
     def _mark(self, process: _Process, marker: Marker, ticks: int) -> None:
         if process.timer is None or (marker is DYLD_START and process.current_timer(self._losses).past_dyld):
@@ -229,7 +241,9 @@ class LaunchDecoder:
         return process
 
     def _hand_over(self, position: int, thread: int, process: _Process | None) -> None:
-        audited = self._audit_end is None or position < self._audit_end
+        if self._owners.get(thread) is process:
+            return
+        audited = position < AUDIT_RECORDS
         if (previous := self._owners.pop(thread, None)) and audited:
             previous.handovers.append((position, thread, False))
         if process is None:
@@ -259,12 +273,3 @@ class LaunchDecoder:
         if self._losses:
             unstarted.lose_events()
         return unstarted
-
-    def _keep_for_audit(self, view: NDArray[np.void], positions: NDArray[np.intp]) -> None:
-        if len(positions) > self._audit_room:
-            self._audit_end = self._position + positions.item(self._audit_room)
-            positions = positions[: self._audit_room]
-        if len(positions):
-            self._audit_room -= len(positions)
-            threads, debug_ids = view["thread_id"][positions], view["debug_id"][positions]
-            self._audited.append((positions + self._position, threads, debug_ids))
