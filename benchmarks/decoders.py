@@ -1,22 +1,21 @@
-"""Perfowl's three decoders beside their peers, on the same bytes, in process CPU time.
+"""Perfowl's decoders beside their peers: the same bytes to the same answer, in one process, in CPU time.
 
-Run as `.venv/bin/python benchmarks/decoders.py [WORD ...]`; words select cases by name. The cases on real
-bytes need PERFOWL_CAPTURES to name the folder of captures.
+The two take turns in the order ABBA, and a row is the median of the rounds' ratios. The inputs come from the tests'
+reference encoders, from the virtual iPhone, and from real captures if PERFOWL_CAPTURES names their folder. Our side
+does the whole job, down to each frame's times and the launch's mapping audit; a peer does the least that gives the
+answer which the two are compared by.
 """
 
-import hashlib
 import io
 import os
-import platform
 import random
 import statistics
-import sys
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 from bpylist2 import archiver
 from pykdebugparser.pykdebugparser import PyKdebugParser
@@ -24,32 +23,49 @@ from pykdebugparser.trace_codes import default_trace_codes
 from pymobiledevice3.dtx.ns_types import register_ns_keyed_classes
 from pymobiledevice3.services.dvt.instruments.activity_trace_tap import ActivityTraceTap
 
-from perfowl.actors.activity_trace.frames import FrameDecoder
+from benchmarks import phone_streams
+from benchmarks.results import Bench, Part, Row, abba, sha256
+from perfowl.actors.activity_trace.frames import CATEGORY, LATE_CATEGORY, SUBSYSTEM, FrameDecoder
+from perfowl.actors.activity_trace.shapes import LIFETIME, UPDATE
 from perfowl.actors.archives import find_process, read_sysmon_rows
 from perfowl.analysis.kernel import KernelStream
 from perfowl.analysis.launch import LaunchDecoder, Phase
-
-# The inputs come from the tests' reference encoders.
-sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 from tests.actors.activity_trace.reference import Encoder, steady_frames
 from tests.actors.sample_archives import LAYOUTS, reply_body, sysmon_sample
 from tests.analysis import kernel_records as records
 
-ROUNDS = 3
-SAMPLE_SECONDS = 0.02
+KERNEL_TARGET, SIGNPOST_TARGET, SYSMON_TARGET = 20, 5, 10
+PEERS = ("pykdebugparser", "pymobiledevice3", "bpylist2")
+
+ROUNDS = 6
+SAMPLE_S = 0.02
 KERNEL_CHUNK_BYTES = 1 << 20
-DYLD_START_ID = 0x1F070034
+NEW_THREAD_ID, DYLD_START_ID = 0x07000004, 0x1F070034
+REAL_TRACE, REAL_LIST = "go-ios/instruments-metrics-dtx.decompressed.bin", "go-ios/fragmentedmessage.bin"
+REAL_HEADER_BYTES, REAL_PID = 32768, 312
+FEW_COLUMNS = ["pid", "name", "uniqueID", "cpuUsage", "physFootprint"]
+MANY_COLUMNS = [
+    *FEW_COLUMNS,
+    "memResidentSize",
+    "memAnon",
+    "ctxSwitch",
+    "intWakeups",
+    "threadCount",
+    "faults",
+]
+
+Read = Callable[[list[bytes]], object]
 
 
-@dataclass(frozen=True)
-class Case:
-    """`ours` and `peer` read `data` to the same answer."""
+class Case(NamedTuple):
+    """`data` is None where it is a capture that is not at hand. `deeper` is the peer doing more of our job."""
 
     name: str
-    data: list[bytes]
-    ours: Callable[[list[bytes]], object]
-    peer: Callable[[list[bytes]], object]
+    data: list[bytes] | None
+    ours: Read
+    peer: Read
     target: int | None
+    deeper: tuple[str, Read] | None = None
 
 
 def signpost_messages(shape: str, seconds: int, foreign_per_second: int) -> list[bytes]:
@@ -77,46 +93,62 @@ def peer_frames(messages: list[bytes]) -> int:
     tap, count = ActivityTraceTap(None), 0
     for message in messages:
         tap._set_current_message(message)
-        count += sum(row.name.startswith("Frame") and row.event_type != "Begin" for row in tap._parse())
+        count += sum(
+            row.name in (LIFETIME, UPDATE)
+            and row.subsystem == SUBSYSTEM
+            and row.category in (CATEGORY, LATE_CATEGORY)
+            and row.event_type != "Begin"
+            for row in tap._parse()
+        )
     return count
 
 
-def signpost_cases() -> Iterator[Case]:
-    for shape, seconds, foreign, target in (
-        ("row", 1, 500, 5),
-        ("row", 5, 500, 5),
-        ("pair", 5, 500, 5),
-        ("update", 5, 500, 5),
-        ("update", 5, 0, None),
-    ):
-        name = f"signposts: {shape}, {seconds} s, {foreign} foreign/s"
-        yield Case(name, signpost_messages(shape, seconds, foreign), our_frames, peer_frames, target)
+def signpost_cases(bench: Bench) -> Iterator[Case]:
+    def case(name: str, messages: list[bytes], target: int | None = SIGNPOST_TARGET) -> Case:
+        return Case(
+            f"Signposts to frames, over pymobiledevice3: {name}", messages, our_frames, peer_frames, target
+        )
+
+    for shape in ("row", "pair", "update"):
+        yield case(f"generated, {shape} shape, 2 s", signpost_messages(shape, 2, 500))
+    yield case("generated, no foreign signposts, 2 s", signpost_messages("update", 2, 0), None)
+    for ios, seconds in [("16.7", 1), ("18.5", 1), ("26.1", 1), *([] if bench.quick else [("17.5", 30)])]:
+        yield case(
+            f"busy iOS {ios}, {seconds} s", phone_streams.signposts(bench.cache, ios, seconds).messages
+        )
 
 
-def archive_cases(captures: Path | None) -> Iterator[Case]:
-    for layout, count, target in (
-        ("foundation", 450, 10),
-        ("bpylist2", 450, 10),
-        ("plistlib", 450, 10),
-        ("foundation", 20, None),
-    ):
-        yield Case(
-            f"sysmontap: {layout} layout, {count} x 16",
-            [LAYOUTS[layout](sysmon_sample(count))],
-            lambda data: read_sysmon_rows(data[0], 70)[1].process,
-            lambda data: archiver.unarchive(data[0])[1]["Processes"][70],
-            target,
-        )
-    if captures:
-        reply = reply_body((captures / "go-ios/fragmentedmessage.bin").read_bytes())
-        pid = archiver.unarchive(reply)[-1]["pid"]
-        yield Case(
-            "process list: real, 349 processes",
-            [reply],
-            lambda data: find_process(data[0], pid)["name"],
-            lambda data: next(entry["name"] for entry in archiver.unarchive(data[0]) if entry["pid"] == pid),
-            None,
-        )
+def our_rows(pid: int, samples: list[bytes]) -> list[object]:
+    return [row.process for sample in samples for row in read_sysmon_rows(sample, pid) if row.has_processes]
+
+
+def peer_rows(pid: int, samples: list[bytes]) -> list[object]:
+    rows = (row for sample in samples for row in archiver.unarchive(sample))
+    return [row["Processes"][pid] for row in rows if "Processes" in row]
+
+
+def archive_cases(bench: Bench, captures: Path | None) -> Iterator[Case]:
+    def case(name: str, sample: bytes, pid: int, target: int | None = SYSMON_TARGET) -> Case:
+        name = f"A sysmontap sample to the app's row, over a full unarchive: {name}"
+        return Case(name, [sample], partial(our_rows, pid), partial(peer_rows, pid), target)
+
+    for layout, encode in LAYOUTS.items():
+        yield case(f"generated, {layout} layout, 450 processes x 16", encode(sysmon_sample(450)), 70)
+    # A phone runs hundreds of processes. The smallest case shows the cost that does not depend on their number.
+    for count, columns in ((20, MANY_COLUMNS), (200, FEW_COLUMNS), (450, FEW_COLUMNS), (1500, MANY_COLUMNS)):
+        stream = phone_streams.sysmontap(bench.cache, count, columns)
+        name = f"virtual iPhone, {count:,} processes x {len(columns)}"
+        yield case(name, stream.messages[-1], stream.pid, SYSMON_TARGET if count > 20 else None)
+
+    reply = captures and reply_body((captures / REAL_LIST).read_bytes())
+    pid = reply and archiver.unarchive(reply)[-1]["pid"]
+    yield Case(
+        "The process list to the app's entry, over a full unarchive: real, 349 processes",
+        reply and [reply],
+        lambda data: find_process(data[0], pid)["name"],
+        lambda data: next(entry["name"] for entry in archiver.unarchive(data[0]) if entry["pid"] == pid),
+        None,
+    )
 
 
 def generated_launch(record_count: int) -> bytes:
@@ -140,20 +172,22 @@ def generated_launch(record_count: int) -> bytes:
     return b"".join(data)
 
 
-def our_launch(pid: int, chunks: list[bytes], audit: bool = False) -> int | None:
-    """Blanking, attribution and phases. The audit's records are always kept; `audit` also counts them."""
+def our_launch(pid: int, chunks: list[bytes]) -> int | None:
+    """Blanking, attribution, phases and the mapping audit, which every report has."""
     stream, decoder = KernelStream(), LaunchDecoder()
     decoder.bind(pid)
     for chunk in chunks:
         decoder.feed(stream.feed(chunk))
-    if audit:
-        decoder.audit()
+    decoder.audit()
     return decoder.phases()[Phase.SYSTEM_INTERFACE_INIT].start_ticks
 
 
-def peer_kevents(data: bytes, _: list[bytes]) -> int:
+def peer_kevents(pid: int, data: bytes, _: list[bytes]) -> int:
     """pykdebugparser's lowest level: records as tuples, with threads tracked and nothing interpreted."""
-    return [e.timestamp for e in PyKdebugParser().kevents(io.BytesIO(data)) if e.debugid == DYLD_START_ID][-1]
+    wanted = {NEW_THREAD_ID, DYLD_START_ID}
+    events = [event for event in PyKdebugParser().kevents(io.BytesIO(data)) if event.debugid in wanted]
+    threads = {e.values[0] for e in events if e.debugid == NEW_THREAD_ID and e.values[1] == pid}
+    return [e.timestamp for e in events if e.debugid == DYLD_START_ID and e.tid in threads][-1]
 
 
 def peer_traces(data: bytes, codes: dict[int, str], _: list[bytes]) -> int:
@@ -164,61 +198,66 @@ def peer_traces(data: bytes, codes: dict[int, str], _: list[bytes]) -> int:
     return [event.timestamp for event in firsts if event.debugid == DYLD_START_ID][-1]
 
 
-def kernel_cases(captures: Path | None) -> Iterator[Case]:
-    inputs = [(f"launch of {n:,}", generated_launch(n), 500) for n in (5000, 200_000)]
-    if captures:
-        real = (captures / "go-ios/instruments-metrics-dtx.decompressed.bin").read_bytes()
-        inputs += [(f"real x {n}", real + real[32768:] * (n - 1), 312) for n in (1, 100)]
+def kernel_cases(bench: Bench, captures: Path | None) -> Iterator[Case]:
     codes = default_trace_codes()
-    for name, data, pid in inputs:
-        chunks = [data[at : at + KERNEL_CHUNK_BYTES] for at in range(0, len(data), KERNEL_CHUNK_BYTES)]
-        ours, kevents = partial(our_launch, pid), partial(peer_kevents, data)
-        yield Case(f"kernel: {name}, vs kevents", chunks, ours, kevents, 20)
-        yield Case(f"kernel: {name} + audit, vs kevents", chunks, partial(ours, audit=True), kevents, None)
-        yield Case(f"kernel: {name}, vs traces", chunks, ours, partial(peer_traces, data, codes), 20)
+
+    def case(name: str, data: bytes | None, pid: int) -> Case:
+        chunks = data and [
+            data[at : at + KERNEL_CHUNK_BYTES] for at in range(0, len(data), KERNEL_CHUNK_BYTES)
+        ]
+        return Case(
+            f"Kernel trace to launch phases, over pykdebugparser's bare events: {name}",
+            chunks,
+            partial(our_launch, pid),
+            partial(peer_kevents, pid, data),
+            KERNEL_TARGET,
+            ("its decoded traces", partial(peer_traces, data, codes)),
+        )
+
+    real = captures and (captures / REAL_TRACE).read_bytes()
+    for times in (1, 10 if bench.quick else 100):
+        yield case(f"real x {times}", real and real + real[REAL_HEADER_BYTES:] * (times - 1), REAL_PID)
+    for count in (5000, 20_000 if bench.quick else 200_000):
+        yield case(f"generated, {count:,} records", generated_launch(count), 500)
+    for flood_mb in (1,) if bench.quick else (1, 20):
+        stream = phone_streams.kernel_trace(bench.cache, flood_mb)
+        yield case(f"busy, {flood_mb} MB", b"".join(stream.messages), stream.pid)
 
 
-def cpu_seconds(read: Callable[[list[bytes]], object], data: list[bytes]) -> float:
+def cpu_s(read: Read, data: list[bytes]) -> float:
     calls, start = 0, time.process_time()
-    while (spent := time.process_time() - start) < SAMPLE_SECONDS:
+    while (spent := time.process_time() - start) < SAMPLE_S:
         read(data)
         calls += 1
     return spent / calls
 
 
-def measure(case: Case) -> str:
-    answers = case.ours(case.data), case.peer(case.data)
-    if answers[0] != answers[1] or not answers[0]:
-        raise SystemExit(f"{case.name}: the answers are {answers[0]!r} and {answers[1]!r}.")
-    ours, peer = [], []
-    for _ in range(ROUNDS):
-        for samples, read in ((ours, case.ours), (peer, case.peer), (peer, case.peer), (ours, case.ours)):
-            samples.append(cpu_seconds(read, case.data))
-    our_ms, peer_ms = 1000 * statistics.median(ours), 1000 * statistics.median(peer)
-    ratio, data = peer_ms / our_ms, b"".join(case.data)
-    verdict = "" if case.target is None else f"{case.target:>6} {'met' if ratio >= case.target else 'MISSED'}"
-    return (
-        f"{case.name:<48}{len(data):>11,} {hashlib.sha256(data).hexdigest()[:8]}"
-        f"{our_ms:>9.2f}{peer_ms:>9.1f}{ratio:>7.1f} {verdict}"
-    )
+def compare(case: Case, rounds: int) -> Row:
+    row = partial(Row, measure=case.name, unit="x", at_least=case.target)
+    if case.data is None:
+        return row(value=None, at_least=None, note="PERFOWL_CAPTURES does not name the folder of captures.")
+    ours, theirs = case.ours(case.data), case.peer(case.data)
+    if not ours or ours != theirs:
+        return row(value=None, note=f"The answers differ: {ours!r:.100} and {theirs!r:.100}.")
+    spent_s: dict[Read, list[float]] = {case.ours: [], case.peer: []}
+    for read in abba(list(spent_s), rounds):
+        spent_s[read].append(cpu_s(read, case.data))
+    ratios = [peer / our for our, peer in zip(*spent_s.values(), strict=True)]
+    our_s, peer_s = map(statistics.median, spent_s.values())
+    note = f"{sum(map(len, case.data)):,} bytes in {1000 * our_s:.2f} ms, against {1000 * peer_s:.1f} ms."
+    if case.deeper:
+        name, read = case.deeper
+        note += f" Over {name}, in one round: {cpu_s(read, case.data) / our_s:.0f} x."
+    return row(value=statistics.median(ratios), note=note, rounds=ratios)
 
 
-def main() -> None:
+def measure(bench: Bench) -> Part:
     register_ns_keyed_classes()
     captures = Path(folder) if (folder := os.environ.get("PERFOWL_CAPTURES")) else None
-    packages = ", ".join(
-        f"{p} {version(p)}" for p in ("numpy", "pymobiledevice3", "bpylist2", "pykdebugparser")
-    )
-    print(f"Python {platform.python_version()} on {platform.system()} {platform.machine()}; {packages}")
-    print(f"Median CPU time of {2 * ROUNDS} samples each, in the order ABBA.")
-    if not captures:
-        print("PERFOWL_CAPTURES is not set, so the cases on real bytes are left out.")
-    print(f"{'case':<48}{'bytes':>11} {'sha256':<8}{'ours ms':>9}{'peer ms':>9}{'ratio':>7} target")
-    for cases in (signpost_cases(), archive_cases(captures), kernel_cases(captures)):
+    rows, inputs = [], {}
+    for cases in (kernel_cases(bench, captures), signpost_cases(bench), archive_cases(bench, captures)):
         for case in cases:
-            if all(word in case.name for word in sys.argv[1:]):
-                print(measure(case), flush=True)
-
-
-if __name__ == "__main__":
-    main()
+            rows.append(compare(case, 2 if bench.quick else ROUNDS))
+            if case.data:
+                inputs[case.name] = sha256(b"".join(case.data))
+    return Part(rows, {peer: version(peer) for peer in PEERS}, inputs)
