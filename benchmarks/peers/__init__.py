@@ -8,6 +8,7 @@ the end. A round fails unless the tool gave about one sample a second of each fi
 
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.peers.enclosure import check_host
@@ -54,10 +55,18 @@ def measure(bench: Bench) -> Part:
         except Unavailable as cause:
             absent[tool] = f"Not installed: {cause}."
 
+    def play(way: str) -> Rounds:
+        return _play(
+            bench, way, phones[way], {tool: programs[tool] for tool in programs if _commands(tool, way)}
+        )
+
+    # Only a quick run, whose figures do not count, plays both phones at once.
+    with ThreadPoolExecutor(len(phones)) as pool:
+        played = list(pool.map(play, phones) if bench.quick else map(play, phones))
+
     rows, lightest = [], {}
-    for way, scenario in phones.items():
+    for way, rounds in zip(phones, played, strict=True):
         able = [tool for tool in TOOLS if _commands(tool, way)]
-        rounds = _play(bench, way, scenario, {tool: programs[tool] for tool in able if tool in programs})
         reasons = {tool: absent.get(tool, "") if tool in able else tool.no_tunnel for tool in TOOLS}
         costs = {tool: list(_cost_rows(way, tool, rounds.get(tool), reasons[tool])) for tool in TOOLS}
         cpu = {tool: costs[tool][0].value for tool in able}

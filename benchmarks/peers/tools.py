@@ -148,7 +148,7 @@ GO_IOS = Tool(
     ("{program} sysmontap",),
     _read_go_ios,
     "Not the same job: it prints the phone's total CPU alone, with no app data and no FPS. It always asks for every "
-    "column at 2 Hz and a flush every 10 ms.",
+    "column at 2 Hz and a flush every 10 ms, so the virtual iPhone also sends it 100 heartbeats a second.",
     tunnel_commands=(
         "{program} tunnel start --userspace",
         "until {program} tunnel ls 2>&1 | grep -q rsdPort; do sleep 0.2; done && exec {program} sysmontap",
