@@ -10,6 +10,7 @@ import contextlib
 import importlib
 import math
 import os
+import selectors
 import signal
 import socket
 import sys
@@ -21,7 +22,7 @@ from typing import NoReturn
 import anyio
 import msgspec
 
-from perfowl.actors import logs
+from perfowl.actors import heap, logs
 from perfowl.actors.failures import describe
 from perfowl.actors.post import serve
 from perfowl.protocol.control import BEAT, BEAT_S, TERMINATED, Birth
@@ -39,9 +40,13 @@ ACTORS = {
 }
 
 
-def _die_with_supervisor(lifeline: socket.socket) -> NoReturn:
+def _tend(lifeline: socket.socket) -> NoReturn:
+    """The supervisor sends nothing more, so the lifeline becomes readable only at its death."""
     try:
-        lifeline.recv(1)
+        with selectors.PollSelector() as selector:
+            selector.register(lifeline, selectors.EVENT_READ)
+            while not selector.select(heap.RELEASE_EVERY_S):
+                heap.release()
     finally:
         os._exit(1)
 
@@ -69,7 +74,8 @@ def live(descriptor: int) -> NoReturn:
     with lifeline.makefile("rb") as lines:
         birth = msgspec.json.decode(lines.readline(), type=Birth)
     lifeline.sendall(b"%d\n" % os.getpid())
-    threading.Thread(target=_die_with_supervisor, args=(lifeline,), daemon=True).start()
+    heap.keep_freed_memory()
+    threading.Thread(target=_tend, args=(lifeline,), daemon=True).start()
     signal.signal(signal.SIGTERM, lambda *_: lifeline.sendall(TERMINATED))
 
     def fail(error: BaseException) -> NoReturn:
