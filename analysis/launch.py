@@ -168,9 +168,12 @@ class LaunchDecoder:
         return {phase: timer.result(phase, trusted) for phase in Phase}
 
     def audit(self) -> MappingAudit:
-        counts = self._count_ids(self._app()[0])
-        attributed = sum(count for debug_id, count in counts if debug_id in MARKERS_BY_ID)
-        unknown = [each for each in counts if each[0] not in MARKERS_BY_ID and each[0] >> 24 != _TRACE_CLASS]
+        attributed, unknown = 0, []
+        for debug_id, count in self._count_ids(self._app()[0]):
+            if debug_id in MARKERS_BY_ID:
+                attributed += count
+            elif debug_id >> 24 != _TRACE_CLASS:
+                unknown.append((debug_id, count))
         unknown.sort(key=itemgetter(1), reverse=True)
         return MappingAudit(
             attributed=attributed,
@@ -190,7 +193,7 @@ class LaunchDecoder:
         threads, debug_ids = np.concatenate(self._audited_threads), np.concatenate(self._audited_ids)
         tenures = app.tenures(self._position)
         ids = np.concatenate(
-            [debug_ids[start:end][threads[start:end] == thread] for thread, start, end in tenures]
+            [debug_ids[start:end].compress(threads[start:end] == thread) for thread, start, end in tenures]
         )
         if not len(ids):
             return []
