@@ -3,7 +3,8 @@
 import io
 import struct
 import zlib
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import IO, cast
 
@@ -14,12 +15,16 @@ from mcap.opcode import Opcode
 from mcap.records import Chunk
 from mcap.writer import MCAP0_MAGIC, IndexType, Writer
 
+from perfowl.protocol.barriers import FileState
 from perfowl.protocol.channel import MESSAGE_LIMIT_BYTES
 from perfowl.store.files import AppendFile
 from perfowl.store.segments import Segments
 
 # The writer ends a chunk with the message that takes it past 1 MiB.
 CHUNK_LIMIT_BYTES = 2 * MESSAGE_LIMIT_BYTES
+
+# Compressing this much takes longer than handing it to a thread, and zstd lets other threads run meanwhile.
+LARGE_MESSAGE_BYTES = 256 << 10
 
 _RECORD_HEAD = struct.Struct("<BQ")
 # A message's channel, number and two times.
@@ -33,18 +38,36 @@ class LogError(Exception):
 
 
 class Log(Segments):
+    """A large message is compressed and written in a thread. The next call waits for it, and raises its error."""
+
     def __init__(self, root: Path, folder: str) -> None:
         super().__init__(root, folder, ".mcap")
         self._appended = 0
+        self._compressor = ThreadPoolExecutor(max_workers=1)
+        self._in_flight: Future[None] | None = None
 
     def append(self, topic: str, time_ns: int, message: bytes) -> None:
+        self._settle()
         self._segment()
         if topic not in self._channels:
             self._channels[topic] = self._writer.register_channel(topic, "cbor", schema_id=0)
         self._appended += 1
         # MCAP's time is unsigned and serves only other tools; the message holds the exact one.
         time_ns = min(max(time_ns, 0), 2**64 - 1)
-        self._writer.add_message(self._channels[topic], time_ns, message, time_ns, self._appended % 2**32)
+        fields = self._channels[topic], time_ns, message, time_ns, self._appended % 2**32
+        if len(message) < LARGE_MESSAGE_BYTES:
+            self._writer.add_message(*fields)
+        else:
+            self._in_flight = self._compressor.submit(self._writer.add_message, *fields)
+
+    def freeze(self, *, final: bool = False) -> Callable[[], list[FileState]]:
+        self._settle()
+        return super().freeze(final=final)
+
+    def _settle(self) -> None:
+        if self._in_flight:
+            self._in_flight.result()
+            self._in_flight = None
 
     def _begin(self, file: AppendFile) -> None:
         self._channels: dict[str, int] = {}
