@@ -27,6 +27,8 @@ class Recorder:
         self.process = process
         self.folder = folder
         self.events: list[Event] = []
+        # As of the latest snapshot.
+        self.device_s = 0.0
         self._errors = errors
         self._snapshots = snapshots
         self._ended = False
@@ -73,6 +75,8 @@ class Recorder:
             if not line.endswith(b"\n"):
                 continue
             event = json.loads(line)
+            if event["kind"] == "snapshot":
+                self.device_s = event["timeS"]
             if self._snapshots or event["kind"] != "snapshot":
                 with self._news:
                     self.events.append(event)
@@ -82,7 +86,6 @@ class Recorder:
             self._news.notify_all()
 
 
-@contextlib.contextmanager
 def recorder(
     phone: VirtualPhone,
     folder: Path,
@@ -90,18 +93,33 @@ def recorder(
     environment: Mapping[str, str] | None = None,
     *,
     snapshots: bool = True,
-) -> Iterator[Recorder]:
-    """Records the phone's own app. A recorder that is still running at the end is killed.
+) -> contextlib.AbstractContextManager[Recorder]:
+    """Records the phone's own app.
 
     Hours of snapshots take gigabytes, so they can be left out of the events.
     """
+    command = ["record", phone.bundle_id, "--json", "--out", str(folder), *arguments]
+    return watched_command(command, folder, {**phone.environment, **(environment or {})}, snapshots=snapshots)
+
+
+@contextlib.contextmanager
+def watched_command(
+    arguments: Sequence[str],
+    folder: Path,
+    environment: Mapping[str, str],
+    *,
+    cwd: Path | None = None,
+    snapshots: bool = True,
+) -> Iterator[Recorder]:
+    """Any `perfowl` command that prints JSON events. One that is still running at the end is killed."""
     with tempfile.TemporaryFile() as errors:
         process = subprocess.Popen(
-            [*COMMAND, "record", phone.bundle_id, "--json", "--out", folder, *arguments],
+            [*COMMAND, *arguments],
+            cwd=cwd,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=errors,
-            env={**os.environ, **phone.environment, **(environment or {})},
+            env={**os.environ, **environment},
             start_new_session=True,
         )
         watched = Recorder(process, folder, errors, snapshots)

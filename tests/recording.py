@@ -22,17 +22,16 @@ from perfowl.store.salvage import intact_entries
 from perfowl.verification import verify
 
 
+def isolated(home, environment=None):
+    """The variables with which a command can reach no phone but the one that `environment` names."""
+    nowhere = {"USBMUXD_SOCKET_ADDRESS": str(home / "nobody"), "SUDO_USER": ""}
+    return {**nowhere, "HOME": str(home), "XDG_DATA_HOME": str(home), **(environment or {})}
+
+
 def perfowl(tmp_path, *arguments, environment=None, **options):
-    """Runs the command where it can reach no phone but the one that `environment` names."""
-    isolated = {
-        "USBMUXD_SOCKET_ADDRESS": str(tmp_path / "nobody"),
-        "HOME": str(tmp_path),
-        "XDG_DATA_HOME": str(tmp_path),
-        "SUDO_USER": "",
-    }
     return subprocess.run(
         [*COMMAND, *map(str, arguments)],
-        env={**os.environ, **isolated, **(environment or {})},
+        env={**os.environ, **isolated(tmp_path, environment)},
         cwd=tmp_path,
         capture_output=True,
         text=True,

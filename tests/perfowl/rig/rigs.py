@@ -1,13 +1,10 @@
 """`perfowl rig` as a real process, where it can reach no phone but its own."""
 
-import contextlib
 import json
-import os
-import subprocess
-import tempfile
 from pathlib import Path
 
-from perfowl.chaos.recorder import COMMAND, Recorder
+from perfowl.chaos.recorder import watched_command
+from tests.recording import isolated
 
 # Enough for the app's memory and its deaths, with two source processes.
 NARROW = """
@@ -19,31 +16,9 @@ stagger = "0.2s"
 MEMORY = "ios.process.memory.footprint"
 
 
-@contextlib.contextmanager
 def rig_command(folder, *arguments, environment=None):
-    isolated = {
-        "USBMUXD_SOCKET_ADDRESS": str(folder / "nobody"),
-        "HOME": str(folder),
-        "XDG_DATA_HOME": str(folder),
-        "SUDO_USER": "",
-    }
-    with tempfile.TemporaryFile() as errors:
-        process = subprocess.Popen(
-            [*COMMAND, "rig", *map(str, arguments), "--json"],
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            env={**os.environ, **isolated, **(environment or {})},
-            start_new_session=True,
-        )
-        watched = Recorder(process, folder, errors)
-        try:
-            yield watched
-        finally:
-            process.kill()
-            watched.wait()
-            process.stdout.close()
+    command = ["rig", *map(str, arguments), "--json"]
+    return watched_command(command, folder, isolated(folder, environment), cwd=folder)
 
 
 def running_rig(folder, text, *arguments, environment=None):

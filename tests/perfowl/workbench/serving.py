@@ -10,6 +10,7 @@ import subprocess
 from urllib.parse import urlsplit
 
 from perfowl.chaos.recorder import COMMAND, PATIENCE_S
+from tests.recording import isolated
 
 
 class Server:
@@ -67,15 +68,9 @@ class Server:
 
 @contextlib.contextmanager
 def serving(home, *arguments, environment=None):
-    isolated = {
-        "USBMUXD_SOCKET_ADDRESS": str(home / "nobody"),
-        "HOME": str(home),
-        "XDG_DATA_HOME": str(home),
-        "SUDO_USER": "",
-    }
     with subprocess.Popen(
         [*COMMAND, "serve", home / "sessions", "--port", "0", *arguments],
-        env={**os.environ, **isolated, **(environment or {})},
+        env={**os.environ, **isolated(home, environment)},
         cwd=home,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
