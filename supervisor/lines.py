@@ -2,8 +2,10 @@
 
 import contextlib
 import math
+import re
 import socket
 from collections.abc import AsyncIterable, Callable
+from typing import Any, Literal, get_args
 
 import msgspec
 import trio
@@ -11,29 +13,44 @@ import trio
 from perfowl.protocol.commands import RequestID, UserCommand
 from perfowl.protocol.errors import InputError
 from perfowl.protocol.lines import LONGEST_LINE_BYTES, read_lines
+from perfowl.protocol.toml_files import explain
 from perfowl.protocol.values import Value
 from perfowl.supervisor.order import Order, Reply, rejection
 
 Submit = Callable[[UserCommand, Callable[[Reply], None]], Order]
 
-_decoder: msgspec.json.Decoder[UserCommand] = msgspec.json.Decoder(UserCommand)
+_BY_KIND = {command.__struct_config__.tag: command for command in get_args(UserCommand)}
+_Kinded = msgspec.defstruct("_Kinded", [("kind", Literal[tuple(_BY_KIND)])])
 
 
 class _Identified(Value, frozen=True):
     request_id: RequestID | None = None
 
 
+def _cause_and_remedy(error: Exception, line: bytes, expected: type) -> tuple[str, str]:
+    if len(line) > LONGEST_LINE_BYTES:
+        return f"it is over {LONGEST_LINE_BYTES} bytes", "shorten it"
+    if isinstance(error, msgspec.ValidationError) and not re.fullmatch(
+        r"Expected `object`, got `\w+`", str(error)
+    ):
+        return explain(str(error), expected)
+    return "it is not one JSON object in UTF-8", "send one that `perfowl agent --schema` describes"
+
+
 def submit_json(line: bytes, submit: Submit, on_reply: Callable[[Reply], None]) -> Order | None:
     """A line that is no command is rejected, under its request id if that much can be read."""
     request_id = None
+    expected: Any = _Identified
     try:
         if len(line) > LONGEST_LINE_BYTES:
-            raise ValueError(f"it is over {LONGEST_LINE_BYTES} bytes")
+            raise ValueError
         text = line.decode("utf-8-sig")
         request_id = msgspec.json.decode(text, type=_Identified).request_id
-        command = _decoder.decode(text)
+        expected = _Kinded
+        expected = _BY_KIND[msgspec.json.decode(text, type=expected).kind]
+        command = msgspec.json.decode(text, type=expected)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
-        sentence = f"That is not a command ({error}); `perfowl agent --schema` describes them."
+        sentence = f"That is not a command: {'; '.join(_cause_and_remedy(error, line, expected))}."
         on_reply(rejection(InputError("bad-command", sentence), request_id))
         return None
     return submit(command, on_reply)

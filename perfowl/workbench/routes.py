@@ -7,6 +7,7 @@ from typing import Annotated, BinaryIO
 
 import msgspec
 from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import HTMLResponse, Response, StreamingResponse
 from starlette.routing import Route
@@ -36,9 +37,42 @@ def _session(request: Request) -> str:
     return request.query_params.get("session", "")
 
 
+def _event_query(request: Request) -> _EventQuery:
+    try:
+        return msgspec.convert(dict(request.query_params), _EventQuery, strict=False)
+    except msgspec.ValidationError as error:
+        remedy = (
+            f"give `wait` 0 to {LONGEST_WAIT_S} seconds"
+            if "$.wait" in str(error)
+            else "give `after` 0, or the `last` of an earlier answer"
+        )
+        raise InputError(
+            "bad-request", f"A value in the query is not a number in its range; {remedy}."
+        ) from error
+
+
+def _bookmark(request: Request) -> Bookmark:
+    text = request.query_params.get("bookmark")
+    try:
+        return msgspec.json.decode(text, type=Bookmark) if text else BEGINNING
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(
+            "bad-request",
+            "That is not a bookmark; send the one that came with the last part, or none to begin.",
+        ) from error
+
+
 def _on_error(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        if allowed := (error.headers or {}).get("Allow"):
+            answer = refusal(405, "wrong-method", f"That address takes no {request.method}; use {allowed}.")
+            answer.headers["Allow"] = allowed
+            return answer
+        return refusal(
+            404, "unknown-address", "The workbench has no such address; docs/workbench.md lists them."
+        )
     if not isinstance(error, PerfowlError):
-        return refusal(400, "bad-request", f"The request is wrong or unfinished ({error}).")
+        return refusal(400, "bad-request", "The request ended before its body did; send it again.")
     status = 404 if error.code == "unknown-session" else 400 if isinstance(error, InputError) else 409
     return refusal(status, error.code, error.sentence)
 
@@ -63,7 +97,7 @@ def make_app(root: Path, phones: Phones, page: Page) -> Starlette:
         return _json(await phones.command(request.path_params.get("udid"), line))
 
     async def events(request: Request) -> Response:
-        query = msgspec.convert(dict(request.query_params), _EventQuery, strict=False)
+        query = _event_query(request)
         return _json(await phones.log.after(query.after, query.wait))
 
     async def states(request: Request) -> Response:
@@ -76,9 +110,7 @@ def make_app(root: Path, phones: Phones, page: Page) -> Starlette:
         return Response(await read(reading.overview, root, _session(request)), media_type=_JSON)
 
     async def history(request: Request) -> Response:
-        text = request.query_params.get("bookmark")
-        bookmark = msgspec.json.decode(text, type=Bookmark) if text else BEGINNING
-        content = await read(reading.part, root, _session(request), bookmark)
+        content = await read(reading.part, root, _session(request), _bookmark(request))
         return Response(content, media_type="application/octet-stream")
 
     async def screen(request: Request) -> Response:
@@ -111,5 +143,5 @@ def make_app(root: Path, phones: Phones, page: Page) -> Starlette:
         Route("/api/comparison", comparison),
         Route("/api/report", report),
     ]
-    handled = (PerfowlError, msgspec.DecodeError, ClientDisconnect)
+    handled = (PerfowlError, HTTPException, ClientDisconnect)
     return Starlette(routes=routes, exception_handlers=dict.fromkeys(handled, _on_error))

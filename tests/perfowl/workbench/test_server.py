@@ -72,8 +72,18 @@ def test_nothing_is_read_or_written_outside_the_sessions(server):
 
 
 def test_bad_requests_are_refused_with_a_reason(server):
-    for path in ("events?after=x", "events?wait=999", "history?session=night/one&bookmark=[[0,-1],[1,0]]"):
-        assert server.get(f"/api/{path}")["reason"] == "bad-request"
+    for path, named in (
+        ("events?after=x", "`after`"),
+        ("events?wait=999", "`wait`"),
+        ("history?session=night/one&bookmark=[[0,-1],[1,0]]", "bookmark"),
+        ("history?session=night/one&bookmark=[[1,0," + "[" * 3000, "bookmark"),
+    ):
+        refusal = server.get(f"/api/{path}")
+        assert (refusal["reason"], named in refusal["message"]) == ("bad-request", True)
+    assert [server.get(f"/api/{path}")["reason"] for path in ("nothing", "commands")] == [
+        "unknown-address",
+        "wrong-method",
+    ]
     assert json.loads(server.request("/api/commands", "{").content)["reason"] == "bad-command"
     assert server.send(None, "stop")["reason"] == "no-device"
     assert server.send(server.udid, "select_device", udid="another")["reason"] == "wrong-device"
