@@ -31,7 +31,6 @@ class Row(Value, frozen=True):
     stage: Stage = Stage.WAITING
     repeat: int = 1
     began: float | None = None
-    planned_s: float | None = None
     snapshot: Snapshot | None = None
     snapshot_at: float | None = None
     incidents: int = 0
@@ -88,7 +87,7 @@ def _after(row: Row, event: events.Event) -> Row:
         case events.AppReady():
             return replace(row, stage=Stage.STARTING, snapshot=None, last_incident=0)
         case events.Recording():
-            return replace(row, stage=Stage.RECORDING, began=time.monotonic(), planned_s=event.planned_s)
+            return replace(row, stage=Stage.RECORDING, began=time.monotonic())
         case events.IncidentSeen() if (
             event.number > row.last_incident and event.incident_kind is not IncidentKind.KILLED
         ):

@@ -64,9 +64,12 @@ News = (
 )
 
 
-def json_line(news: News) -> bytes:
+def as_json(news: News) -> bytes:
     """A phone's event is the one that `record` prints, with the phone's name, id and repeat added."""
     if isinstance(news, DeviceEvent):
-        tagged = msgspec.to_builtins(news)
-        return msgspec.json.encode(tagged.pop("event") | tagged) + b"\n"
-    return msgspec.json.encode(news) + b"\n"
+        phone = msgspec.json.encode(
+            {"deviceName": news.device_name, "udid": news.udid, "repeat": news.repeat}
+        )
+        # Two objects become one, which spares turning each snapshot into dictionaries first.
+        return b"%b,%b" % (msgspec.json.encode(news.event)[:-1], phone[1:])
+    return msgspec.json.encode(news)

@@ -49,6 +49,19 @@ def status_line(snapshot: Snapshot, elapsed_s: float) -> str:
     return "  ".join(parts)
 
 
+class StatusPace:
+    """Status lines grow further apart, by a share of the time so far, so that a night's log stays short."""
+
+    def __init__(self, *, shortest_s: float, longest_s: float, share: float) -> None:
+        self._shortest_s, self._longest_s, self._share = shortest_s, longest_s, share
+        self._due_s = shortest_s
+
+    def is_due(self, elapsed_s: float) -> bool:
+        if due := elapsed_s >= self._due_s:
+            self._due_s = elapsed_s + min(max(elapsed_s * self._share, self._shortest_s), self._longest_s)
+        return due
+
+
 class Narrator:
     """One pulled cable fails every source, which is said once."""
 

@@ -6,27 +6,31 @@ from collections import deque
 from rich.console import Group, RenderableType
 from rich.progress_bar import ProgressBar
 from rich.spinner import Spinner
-from rich.table import Table
 from rich.text import Text
 
 from perfowl.protocol import events
 from perfowl.protocol.report import Snapshot
 from perfowl.terminal.lines import GAUGES
+from perfowl.terminal.output import new_grid
 from perfowl.terminal.text import clock, printable, quantity, sparkline
 
-_POINT_S = 0.5
+# Each drawing adds a point to the sparklines.
+REFRESH_S = 0.5
+
 _POINTS = 200
+_LABEL_WIDTH, _VALUE_WIDTH = 9, 17
 _LABELS_WIDTH = 32
 
 
 class LiveView:
+    """`take` and `render` are called from different threads."""
+
     def __init__(self) -> None:
         self._spinner = Spinner("dots", "Connecting")
         self._began: float | None = None
         self._planned_s: float | None = None
         self._snapshot: Snapshot | None = None
         self._history: dict[str, deque[float | None]] = {g.metric_id: deque(maxlen=_POINTS) for g in GAUGES}
-        self._point_at = 0.0
 
     def take(self, event: events.Event) -> None:
         match event:
@@ -42,41 +46,37 @@ class LiveView:
                 self._spinner.update(text="Saving")
 
     def render(self, width: int) -> RenderableType:
-        snapshot, now = self._snapshot, time.monotonic()
-        if self._began is None or snapshot is None:
+        snapshot, began = self._snapshot, self._began
+        if began is None or snapshot is None:
             return self._spinner
-        new_point = now - self._point_at >= _POINT_S
-        self._point_at = now if new_point else self._point_at
         room = max(width - _LABELS_WIDTH, 1)
-
-        gauges = Table.grid(padding=(0, 2))
-        gauges.add_column(width=9, no_wrap=True)
-        gauges.add_column(width=17, justify="right", no_wrap=True)
-        gauges.add_column(style="cyan", no_wrap=True)
+        # Laying these lines out as a table would take most of the view's time.
+        gauges = Text("\n", no_wrap=True, overflow="crop")
         for gauge in GAUGES:
             if (latest := snapshot.metrics.get(gauge.metric_id)) is None:
                 continue
             value = latest.value if isinstance(latest.value, int | float) else None
             history = self._history[gauge.metric_id]
-            if new_point:
-                history.append(value)
-            shown = Text(latest.reason or "", "dim") if value is None else Text(gauge.text(value), "bold")
-            gauges.add_row(gauge.label, shown, sparkline(list(history)[-room:]))
+            history.append(value)
+            shown, style = (latest.reason or "", "dim") if value is None else (gauge.text(value), "bold")
+            if len(shown) > _VALUE_WIDTH:
+                shown = f"{shown[: _VALUE_WIDTH - 1]}…"
+            gauges.append(gauge.label.ljust(_LABEL_WIDTH + 2 + _VALUE_WIDTH - len(shown)))
+            gauges.append(shown, style).append(f"  {sparkline(list(history)[-room:])}\n", "cyan")
         return Group(
-            Text(), self._progress(now - self._began, width), Text(), gauges, Text(), _footer(snapshot)
+            Text(), _progress(time.monotonic() - began, self._planned_s, width), gauges, _footer(snapshot)
         )
 
-    def _progress(self, elapsed_s: float, width: int) -> RenderableType:
-        row = Table.grid(padding=(0, 2))
-        if self._planned_s is None:
-            row.add_row(
-                Text("● Recording", "bold red"), clock(elapsed_s), Text("Ctrl-C stops and saves", "dim")
-            )
-        else:
-            times = f"{clock(min(elapsed_s, self._planned_s))} of {clock(self._planned_s)}"
-            bar = ProgressBar(self._planned_s, elapsed_s, width=max(min(width - len(times) - 16, 60), 1))
-            row.add_row(Text("● Recording", "bold red"), bar, times)
-        return row
+
+def _progress(elapsed_s: float, planned_s: float | None, width: int) -> RenderableType:
+    title = Text("● Recording", "bold red")
+    if planned_s is None:
+        return Text.assemble(title, f"  {clock(elapsed_s)}  ", ("Ctrl-C stops and saves", "dim"))
+    row, times = new_grid(), f"{clock(min(elapsed_s, planned_s))} of {clock(planned_s)}"
+    row.add_row(
+        title, ProgressBar(planned_s, elapsed_s, width=max(min(width - len(times) - 16, 60), 1)), times
+    )
+    return row
 
 
 def _footer(snapshot: Snapshot) -> Text:

@@ -1,10 +1,14 @@
-"""Tables, JSON and progress bars, for the commands that print once."""
+"""Tables, JSON, progress bars, and a picture that is kept drawn."""
 
 import contextlib
+import queue
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TypeVar
 
-from rich.console import Console
+from rich.console import Console, RenderableType
+from rich.live import Live
 from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
@@ -12,6 +16,8 @@ from rich.text import Text
 from perfowl.protocol.report import Statistic
 from perfowl.store.files import pretty_json
 from perfowl.terminal.text import printable, quantity
+
+T = TypeVar("T")
 
 
 def open_console(*, stderr: bool = False) -> Console:
@@ -29,7 +35,7 @@ def print_json(value: object) -> None:
 def print_table(
     headings: Sequence[str], rows: Iterable[Sequence[str | None]], notes: Iterable[str] = ()
 ) -> None:
-    table = Table(box=None, pad_edge=False, header_style="bold")
+    table = new_table()
     for heading in headings:
         table.add_column(heading, overflow="fold", no_wrap=heading == headings[0])
     for row in rows:
@@ -47,6 +53,36 @@ def progress_bar(description: str) -> Iterator[Callable[[int, int], None]]:
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(description, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def keep_drawn(
+    render: Callable[[int], RenderableType],
+    every_s: float,
+    inbox: queue.SimpleQueue[T | None],
+    tell: Callable[[T], tuple[str | None, bool]],
+) -> None:
+    """Until the inbox gives None. `render` gets the width; `tell` gives a line to print above, and if it warns."""
+    console, due = open_console(), 0.0
+    with Live(
+        console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
+    ) as live:
+        while True:
+            if (now := time.monotonic()) >= due:
+                live.update(render(console.width), refresh=True)
+                due = now + every_s
+            try:
+                event = inbox.get(timeout=due - now)
+            except queue.Empty:
+                continue
+            if event is None:
+                return
+            line, warns = tell(event)
+            if line:
+                console.print(line, style="yellow" if warns else None)
+
+
+def new_table(*, collapse_padding: bool = False) -> Table:
+    return Table(box=None, pad_edge=False, header_style="bold", collapse_padding=collapse_padding)
 
 
 def new_grid() -> Table:

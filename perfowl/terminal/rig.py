@@ -9,7 +9,6 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
@@ -27,17 +26,17 @@ from perfowl.rig.news import (
     Summary,
     Waiting,
     WorkerReady,
-    json_line,
+    as_json,
 )
 from perfowl.rig.summary import INDEX, WORDS, reasons, tally
-from perfowl.terminal.lines import GAUGES, Narrator, status_line
-from perfowl.terminal.output import open_console
+from perfowl.terminal.lines import GAUGES, Narrator, StatusPace, status_line
+from perfowl.terminal.output import keep_drawn, new_table, open_console
 from perfowl.terminal.text import clock, printable
-from perfowl.terminal.views import shown_from_a_thread
+from perfowl.terminal.views import show_json, shown_from_a_thread
 
-_REFRESH_S = 0.5
+# Its clocks and figures change once a second.
+_REFRESH_S = 1.0
 _FIGURES_WIDTH, _ROOMY_WIDTH = 63, 100
-_STATUS_LINE_S = (10, 300)
 _COLUMNS = [gauge for gauge in GAUGES if gauge.label in ("FPS", "App CPU", "Memory")]
 _STYLES = {Status.OK: "green", Status.PARTIAL: "yellow"}
 _TROUBLE = (events.Diagnostic, events.IncidentSeen, events.Error, events.SessionRecovered)
@@ -47,6 +46,8 @@ Inbox = queue.SimpleQueue[News | None]
 
 def _sentence(news: News, narrators: dict[str, Narrator]) -> str | None:
     match news:
+        case DeviceEvent(event=Snapshot() as snapshot):
+            return f"{news.device_name}: {status_line(snapshot, snapshot.time_s)}"
         case DeviceEvent():
             told = narrators[news.device_name].tell(news.event)
             return told and f"{news.device_name}: {told}"
@@ -92,7 +93,7 @@ def _state(row: Row) -> Text:
 
 def _table(rows: list[Row], width: int) -> Table:
     """On a narrow terminal, only the names give way."""
-    table = Table(box=None, pad_edge=False, header_style="bold", collapse_padding=width < _ROOMY_WIDTH)
+    table = new_table(collapse_padding=width < _ROOMY_WIDTH)
     repeats = any(row.phone.repeats > 1 for row in rows)
     table.add_column("Phone", max_width=min(width - _FIGURES_WIDTH, 40) if width > _FIGURES_WIDTH else None)
     for heading in ("iOS", "State", *(["Rep."] if repeats else [])):
@@ -115,7 +116,7 @@ def _table(rows: list[Row], width: int) -> Table:
 
 
 def _print_summary(summary: Summary) -> None:
-    table = Table(box=None, pad_edge=False, header_style="bold")
+    table = new_table()
     for heading in ("Phone", "Repeat", "Result"):
         table.add_column(heading, overflow="fold", max_width=24, no_wrap=heading != "Phone")
     table.add_column("Causes", overflow="fold")
@@ -130,54 +131,42 @@ def _print_summary(summary: Summary) -> None:
     console.print(f"\n{tally(summary)}: {printable(str(Path(summary.folder, INDEX)))}", soft_wrap=True)
 
 
-def _show_json(inbox: Inbox) -> None:
-    for news in iter(inbox.get, None):
-        sys.stdout.buffer.write(json_line(news))
-        sys.stdout.buffer.flush()
+def _is_snapshot(news: News) -> bool:
+    return isinstance(news, DeviceEvent) and isinstance(news.event, Snapshot)
+
+
+def _is_worth_a_line(paces: defaultdict[str, StatusPace], news: News) -> bool:
+    if isinstance(news, DeviceEvent):
+        if isinstance(news.event, Snapshot):
+            return paces[news.device_name].is_due(news.event.time_s)
+        if isinstance(news.event, events.Recording):
+            paces.pop(news.device_name, None)
+    return True
 
 
 def _show_lines(inbox: Inbox) -> None:
-    """A phone's status lines grow further apart, so that a night's log stays short."""
-    narrators, (shortest_s, longest_s) = defaultdict[str, Narrator](Narrator), _STATUS_LINE_S
-    due_s: dict[str, float] = {}
+    narrators = defaultdict[str, Narrator](Narrator)
     for news in iter(inbox.get, None):
-        line = _sentence(news, narrators)
-        match news:
-            case Summary():
-                _print_summary(news)
-            case DeviceEvent(device_name=name, event=events.Recording()):
-                due_s[name] = shortest_s
-            case DeviceEvent(device_name=name, event=Snapshot(time_s=time_s) as snapshot):
-                if time_s >= due_s.get(name, shortest_s):
-                    due_s[name] = time_s + min(max(time_s / 2, shortest_s), longest_s)
-                    line = f"{name}: {status_line(snapshot, time_s)}"
-        if line:
+        if isinstance(news, Summary):
+            _print_summary(news)
+        elif line := _sentence(news, narrators):
             print(printable(line), flush=True)
 
 
 def _show_live(board: Board, inbox: Inbox) -> None:
     """The table says what the routine events would, so only trouble is printed above it."""
-    narrators, console, summary, drawn_at = defaultdict[str, Narrator](Narrator), open_console(), None, 0.0
-    with Live(
-        console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
-    ) as live:
-        while True:
-            if time.monotonic() - drawn_at >= _REFRESH_S and (rows := board.rows()):
-                drawn_at = time.monotonic()
-                live.update(_table(rows, console.width), refresh=True)
-            try:
-                news = inbox.get(timeout=_REFRESH_S)
-            except queue.Empty:
-                continue
-            if news is None:
-                break
-            if isinstance(news, Summary):
-                summary = news
-            trouble = isinstance(news.event if isinstance(news, DeviceEvent) else news, _TROUBLE)
-            routine = isinstance(news, DeviceEvent | DeviceFound | Result) and not trouble
-            if not routine and (line := _sentence(news, narrators)):
-                console.print(printable(line), style="yellow" if trouble else None)
-    if summary:
+    narrators, summaries = defaultdict[str, Narrator](Narrator), []
+
+    def tell(news: News) -> tuple[str | None, bool]:
+        if isinstance(news, Summary):
+            summaries.append(news)
+        trouble = isinstance(news.event if isinstance(news, DeviceEvent) else news, _TROUBLE)
+        routine = isinstance(news, DeviceEvent | DeviceFound | Result) and not trouble
+        line = None if routine else _sentence(news, narrators)
+        return line and printable(line), trouble
+
+    keep_drawn(lambda width: _table(rows, width) if (rows := board.rows()) else "", _REFRESH_S, inbox, tell)
+    for summary in summaries:
         _print_summary(summary)
 
 
@@ -185,9 +174,11 @@ def open_rig_view(
     board: Board | None, *, json: bool
 ) -> contextlib.AbstractContextManager[Callable[[News], None]]:
     """Without a board there is no table."""
-    show = (
-        _show_json if json else partial(_show_live, board) if board and sys.stdout.isatty() else _show_lines
-    )
-    return shown_from_a_thread(
-        show, lambda news: isinstance(news, DeviceEvent) and isinstance(news.event, Snapshot)
-    )
+    if json:
+        return shown_from_a_thread(partial(show_json, as_json), _is_snapshot)
+    if board and sys.stdout.isatty():
+        return shown_from_a_thread(
+            partial(_show_live, board), _is_snapshot, lambda news: not _is_snapshot(news)
+        )
+    paces = defaultdict[str, StatusPace](partial(StatusPace, shortest_s=10, longest_s=300, share=1 / 2))
+    return shown_from_a_thread(_show_lines, _is_snapshot, partial(_is_worth_a_line, paces))

@@ -1,11 +1,20 @@
 """Figures and names as short text."""
 
+import contextlib
+from typing import TextIO
+
 _BARS = "▁▂▃▄▅▆▇█"
 
 
 def printable(text: str) -> str:
     """A name from a phone or a user must not be able to move the cursor or start a new line."""
     return "".join(character if character.isprintable() else "\ufffd" for character in text)
+
+
+def say(line: str, stream: TextIO | None = None) -> None:
+    """A reader who has left, or a closed terminal, is no reason to fail a recording."""
+    with contextlib.suppress(OSError):
+        print(printable(line), file=stream, flush=True)
 
 
 def figure(value: float) -> str:

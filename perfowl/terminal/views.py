@@ -1,6 +1,7 @@
 """Shows a recording's events: as JSON lines, as plain lines, or live on a terminal.
 
 They are shown from a thread, so that a reader who stalls or leaves can never hold up the recording.
+rich is imported only where it draws, which spares a supervisor that prints lines its memory.
 """
 
 import contextlib
@@ -10,108 +11,116 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
-from rich.live import Live
 
 from perfowl.protocol import events
 from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.report import Snapshot
 from perfowl.store.reader import SavedSession
-from perfowl.terminal.judgement import print_judgement
-from perfowl.terminal.lines import Narrator, sentence, status_line
-from perfowl.terminal.live import LiveView
-from perfowl.terminal.output import open_console
-from perfowl.terminal.report import print_report
+from perfowl.terminal.lines import Narrator, StatusPace, sentence, status_line
+
+if TYPE_CHECKING:
+    from perfowl.terminal.live import LiveView
 
 # A newer snapshot says all that an older one did, so beyond this backlog they are left out.
 _BACKLOG = 64
-_STATUS_LINE_S = (2, 60)
-_REFRESH_S = 0.25
 
 T = TypeVar("T")
 Events = queue.SimpleQueue[events.Event | None]
 
 
-def _show_json(inbox: Events) -> None:
+def show_json(encode: Callable[[T], bytes], inbox: queue.SimpleQueue[T | None]) -> None:
     for event in iter(inbox.get, None):
-        sys.stdout.buffer.write(msgspec.json.encode(event) + b"\n")
+        sys.stdout.buffer.write(encode(event) + b"\n")
         sys.stdout.buffer.flush()
 
 
-def _show_lines(inbox: Events) -> None:
-    """Status lines grow further apart, so that a night's log stays short."""
-    began, due_s, narrator = None, 0.0, Narrator()
-    shortest_s, longest_s = _STATUS_LINE_S
-    for event in iter(inbox.get, None):
+class _PlainLines:
+    def __init__(self) -> None:
+        self._began = 0.0
+        self._pace: StatusPace | None = None
+
+    def wants(self, event: events.Event) -> bool:
         if isinstance(event, events.Recording):
-            began, due_s = time.monotonic(), shortest_s
-        if (
-            isinstance(event, Snapshot)
-            and began is not None
-            and (elapsed_s := time.monotonic() - began) >= due_s
-        ):
-            due_s = elapsed_s + min(max(elapsed_s / 4, shortest_s), longest_s)
-            print(status_line(event, elapsed_s), flush=True)
-        elif isinstance(event, events.SessionSaved):
-            _print_saved(event)
-        elif isinstance(event, events.Verdict):
-            _print_verdict(event)
-        elif line := narrator.tell(event):
-            print(line, flush=True)
+            self._began, self._pace = time.monotonic(), StatusPace(shortest_s=2, longest_s=60, share=1 / 4)
+        elif isinstance(event, Snapshot):
+            return self._pace is not None and self._pace.is_due(time.monotonic() - self._began)
+        return True
 
-
-def _show_live(inbox: Events) -> None:
-    view, narrator, console, saved, verdicts = LiveView(), Narrator(), open_console(), [], []
-    with Live(
-        console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False
-    ) as live:
-        while True:
-            live.update(view.render(console.width), refresh=True)
-            try:
-                event = inbox.get(timeout=_REFRESH_S)
-            except queue.Empty:
-                continue
-            if event is None:
-                break
-            view.take(event)
-            if isinstance(event, events.SessionSaved):
-                saved.append(event)
-            elif isinstance(event, events.Verdict):
-                verdicts.append(event)
+    def show(self, inbox: Events) -> None:
+        narrator = Narrator()
+        for event in iter(inbox.get, None):
+            if isinstance(event, Snapshot):
+                print(status_line(event, time.monotonic() - self._began), flush=True)
+            elif isinstance(event, events.SessionSaved | events.Verdict):
+                _print_result(event)
             elif line := narrator.tell(event):
-                warns = isinstance(event, events.Diagnostic | events.IncidentSeen | events.Error)
-                console.print(line, style="yellow" if warns else None)
-    for last in saved:
-        _print_saved(last)
-    for verdict in verdicts:
-        _print_verdict(verdict)
+                print(line, flush=True)
 
 
-def _print_verdict(event: events.Verdict) -> None:
+def _show_live(view: "LiveView", inbox: Events) -> None:
+    from perfowl.terminal.live import REFRESH_S
+    from perfowl.terminal.output import keep_drawn
+
+    narrator, results = Narrator(), []
+
+    def tell(event: events.Event) -> tuple[str | None, bool]:
+        if isinstance(event, events.SessionSaved | events.Verdict):
+            results.append(event)
+            return None, False
+        return narrator.tell(event), isinstance(event, events.Diagnostic | events.IncidentSeen | events.Error)
+
+    keep_drawn(view.render, REFRESH_S, inbox, tell)
+    for result in results:
+        _print_result(result)
+
+
+def _print_result(event: events.SessionSaved | events.Verdict) -> None:
+    from perfowl.terminal.judgement import print_judgement
+    from perfowl.terminal.report import print_report
+
     print()
-    print_judgement(event.judgement)
-
-
-def _print_saved(event: events.SessionSaved) -> None:
-    print()
+    if isinstance(event, events.Verdict):
+        print_judgement(event.judgement)
+        return
     # It has just been sealed. If it cannot be read back, `verify` will say why.
     with contextlib.suppress(PerfowlError):
         print_report(SavedSession(Path(event.folder)).report())
     print(f"\n{sentence(event)}", flush=True)
 
 
+def _is_snapshot(event: events.Event) -> bool:
+    return isinstance(event, Snapshot)
+
+
 def open_view(*, json: bool) -> contextlib.AbstractContextManager[Callable[[events.Event], None]]:
-    show = _show_json if json else _show_live if sys.stdout.isatty() else _show_lines
-    return shown_from_a_thread(show, lambda event: isinstance(event, Snapshot))
+    if json:
+        return shown_from_a_thread(partial(show_json, msgspec.json.encode), _is_snapshot)
+    if not sys.stdout.isatty():
+        lines = _PlainLines()
+        return shown_from_a_thread(lines.show, _is_snapshot, lines.wants)
+    from perfowl.terminal.live import LiveView
+
+    view = LiveView()
+
+    def wants(event: events.Event) -> bool:
+        view.take(event)
+        return not _is_snapshot(event)
+
+    return shown_from_a_thread(partial(_show_live, view), _is_snapshot, wants)
 
 
 @contextlib.contextmanager
 def shown_from_a_thread(
-    show: Callable[[queue.SimpleQueue[T | None]], None], is_snapshot: Callable[[T], bool]
+    show: Callable[[queue.SimpleQueue[T | None]], None],
+    is_snapshot: Callable[[T], bool],
+    wants: Callable[[T], bool] = lambda _: True,
 ) -> Iterator[Callable[[T], None]]:
+    """`wants` sees every event in the caller's thread. Waking the other costs more than most events are worth."""
     inbox = queue.SimpleQueue[T | None]()
 
     def show_until_the_end() -> None:
@@ -122,7 +131,7 @@ def shown_from_a_thread(
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
     def emit(event: T) -> None:
-        if thread.is_alive() and not (is_snapshot(event) and inbox.qsize() > _BACKLOG):
+        if wants(event) and thread.is_alive() and not (is_snapshot(event) and inbox.qsize() > _BACKLOG):
             inbox.put(event)
 
     thread = threading.Thread(target=show_until_the_end, daemon=True)
