@@ -91,7 +91,7 @@ class Agent:
 
 
 @contextlib.asynccontextmanager
-async def open_agent(virtual: str | None) -> AsyncIterator[Agent]:
+async def open_agent(virtual: str | None, *, app_running: bool) -> AsyncIterator[Agent]:
     """It has its own process session, so that Ctrl-C reaches only the caller, who then stops it in order."""
     command = [
         sys.executable,
@@ -100,6 +100,7 @@ async def open_agent(virtual: str | None) -> AsyncIterator[Agent]:
         "perfowl",
         "agent",
         *([] if virtual is None else [f"--virtual={virtual}"]),
+        *(["--app-running"] if app_running else []),
     ]
     with tempfile.TemporaryFile() as complaints:
         process = await trio.lowlevel.open_process(

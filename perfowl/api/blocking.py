@@ -121,14 +121,18 @@ def connect(
     *,
     tunneld: str | None = None,
     virtual: str | os.PathLike[str] | None = None,
+    app_running: bool = False,
     on_event: Callable[[Event], None] | None = None,
 ) -> Iterator[Phone]:
     """Connects to a phone: the only one, if none is named, or a virtual one that plays a scenario.
 
+    With `app_running`, the virtual phone's app is running from the start, for `launch="attach"`.
     `on_event` is called in the API's own thread, and must not call the API.
     """
     with start_blocking_portal("trio") as portal:
-        connecting = connect_async(udid, tunneld=tunneld, virtual=virtual, on_event=on_event)
+        connecting = connect_async(
+            udid, tunneld=tunneld, virtual=virtual, app_running=app_running, on_event=on_event
+        )
         connection = portal.wrap_async_context_manager(connecting)
         phone = connection.__enter__()
         try:

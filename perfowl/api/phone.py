@@ -239,10 +239,11 @@ async def connect_async(
     *,
     tunneld: str | None = None,
     virtual: str | os.PathLike[str] | None = None,
+    app_running: bool = False,
     on_event: Callable[[events.Event], None] | None = None,
 ) -> AsyncIterator[AsyncPhone]:
     """Connects to a phone: the only one, if none is named, or a virtual one that plays a scenario."""
-    async with open_agent(None if virtual is None else os.fspath(virtual)) as agent:
+    async with open_agent(None if virtual is None else os.fspath(virtual), app_running=app_running) as agent:
         if on_event:
             agent.listeners.append(lambda event: on_event(event) if event else None)
         await agent.ask(commands.Greet(schema_version=events.EVENT_SCHEMA_VERSION))

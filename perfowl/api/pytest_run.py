@@ -61,10 +61,12 @@ class RecordedRun:
                 )
                 if out := option("perfowl_out"):
                     options["out"] = out
+                virtual = option("perfowl_virtual")
                 phone = connect(
                     option("perfowl_udid"),
                     tunneld=option("perfowl_tunneld"),
-                    virtual=option("perfowl_virtual"),
+                    virtual=virtual,
+                    app_running=virtual is not None and options["launch"] == "attach",
                     on_event=self._on_event,
                 )
                 self.recording = cleanup.enter_context(phone).start(option("perfowl"), **options)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfowl.commands import options
+from perfowl.protocol.errors import InputError
 
 if TYPE_CHECKING:
     from perfowl.supervisor.controller import Setting
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
 
 def agent(
     virtual: options.Virtual = None,
+    app_running: Annotated[
+        bool, typer.Option("--app-running", help="The virtual iPhone's app is running from the start.")
+    ] = False,
     schema: Annotated[bool, typer.Option("--schema", help="Print the protocol's JSON Schema.")] = False,
 ) -> None:
     """Take JSON commands on standard input, and print events. The end of input saves a running session."""
@@ -28,8 +32,14 @@ def agent(
 
     from perfowl.commands.running import setting_for, watched
 
-    with watched(json=True) as emit, setting_for(virtual) as setting:
-        trio.run(_serve, setting, emit)
+    with watched(json=True) as emit:
+        if app_running and virtual is None:
+            raise InputError(
+                "not-virtual",
+                "Only a virtual iPhone's app can be running on request; open a real one's by hand.",
+            )
+        with setting_for(virtual, app_running=app_running) as setting:
+            trio.run(_serve, setting, emit)
 
 
 async def _serve(setting: "Setting", emit: "Emit") -> None:

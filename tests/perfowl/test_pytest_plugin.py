@@ -11,6 +11,8 @@ import pytest
 
 import perfowl
 from perfowl.chaos.recorder import PATIENCE_S
+from perfowl.protocol.records import AppFollowed, AppLaunched
+from perfowl.store.salvage import intact_entries
 from tests.recording import survivors_after_a_while
 
 SUITE = """
@@ -82,6 +84,14 @@ def test_each_test_is_a_scene_and_the_session_is_named_in_the_summary_and_junit(
     junit = ElementTree.parse(tmp_path / "junit.xml")
     assert junit.find("testsuite/properties/property[@name='perfowl_session']").get("value") == folder
     assert len(junit.findall(f".//testcase/properties/property[@value='{folder}']")) == 6
+
+
+def test_attaching_to_a_virtual_phone_finds_its_app_running(tmp_path):
+    arguments = ("--perfowl-launch=attach", "--perfowl-screenshots=off", "--perfowl-out=s")
+    result = run(tmp_path, "def test_one():\n    pass", "--perfowl-virtual=ios16", *arguments)
+    assert result.returncode == 0, result.stdout + result.stderr
+    records = [entry.record for entry in intact_entries(tmp_path / "s")]
+    assert {AppFollowed, AppLaunched} & set(map(type, records)) == {AppFollowed}
 
 
 def test_when_off_it_imports_nothing_more(tmp_path):
