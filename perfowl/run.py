@@ -153,6 +153,8 @@ class Run:
         return f"The session in {first.folder} is not saved ({first.message.rstrip('.')}); {rest}."
 
 
-def unused_sibling(folder: Path, suffix: str) -> Path:
-    names = (f"{folder.name}-{suffix}{f'-{number}' if number > 1 else ''}" for number in itertools.count(1))
-    return next(path for name in names if not (path := folder.with_name(name)).exists())
+def unused_sibling(folder: Path, ending: str = "", extension: str = "") -> Path:
+    """The folder's name, then the ending, then a number if that is taken."""
+    stem = f"{folder.name}-{ending}" if ending else folder.name
+    names = (f"{stem}-{number}" if number > 1 else stem for number in itertools.count(1))
+    return next(path for name in names if not (path := folder.with_name(name + extension)).exists())

@@ -20,6 +20,7 @@ def apps(
     from perfowl.commands.asking import ask_phones
     from perfowl.terminal.output import print_json, print_table
 
+    options.selection(udid, tunneld, virtual=virtual is not None)
     address = parse_tunneld(tunneld) if tunneld else None
     with options.maybe_virtual(virtual) as phone:
         from perfowl.actors.link.survey import list_apps

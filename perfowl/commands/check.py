@@ -8,13 +8,6 @@ import typer
 from perfowl.commands import options
 from perfowl.protocol.errors import InputError, PerfowlError
 
-BudgetFile = Annotated[
-    Path | None,
-    typer.Option(
-        metavar="FILE", help="Judge the saved session against these budgets, and exit by the verdict."
-    ),
-]
-
 
 def check(
     folder: options.SessionFolder,

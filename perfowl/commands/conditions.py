@@ -1,7 +1,6 @@
 """`perfowl conditions`: the states that a phone can be put in."""
 
 from perfowl.commands import options
-from perfowl.protocol.commands import checked
 
 
 def conditions(
@@ -19,9 +18,11 @@ def conditions(
     from perfowl.supervisor.controller import Setting, open_controller
     from perfowl.terminal.output import print_json, print_table
 
+    select = options.selection(udid, tunneld, virtual=virtual is not None)
+
     async def ask(setting: Setting) -> list[Condition]:
         async with open_controller(setting, lambda _: None) as controller:
-            await controller.ask(checked(commands.SelectDevice(udid=udid, tunneld=tunneld)))
+            await controller.ask(select)
             return (await controller.ask(commands.ListConditions())).conditions or []
 
     with setting_for(virtual) as setting:

@@ -1,7 +1,5 @@
 """`perfowl demo`: a short recording that needs nothing but the install."""
 
-import itertools
-
 import typer
 
 from perfowl.commands import options
@@ -15,13 +13,13 @@ def demo(out: options.Out = None) -> None:
     from perfowl.api.session import Session
     from perfowl.commands.running import run_to_the_end, watched
     from perfowl.exports import html
+    from perfowl.run import unused_sibling
 
     with watched(json=False) as emit:
         start = Start(out=str(out) if out else None, duration_s=10)
         folder, completeness = run_to_the_end("demo", SelectDevice(), Prepare(), start, emit)
     # Beside the session, which is sealed, and never over another file.
-    names = (f"{folder.name}{f'-{number}' if number > 1 else ''}.html" for number in itertools.count(1))
-    page = next(path for name in names if not (path := folder.with_name(name)).exists())
+    page = unused_sibling(folder, extension=".html")
     page.touch(0o600, exist_ok=False)
     html.write(Session(folder), page, lambda done, total: None)
     print(f"Open in a browser: {printable(str(page))}")

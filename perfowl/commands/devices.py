@@ -6,7 +6,7 @@ from perfowl.commands import options
 def devices(virtual: options.Virtual = None, json: options.Json = False) -> None:
     """List the attached phones."""
     from perfowl.commands.asking import ask_phones
-    from perfowl.protocol.errors import PerfowlError
+    from perfowl.protocol.errors import no_phone
     from perfowl.terminal.output import print_json, print_table
 
     with options.maybe_virtual(virtual) as phone:
@@ -25,4 +25,4 @@ def devices(virtual: options.Virtual = None, json: options.Json = False) -> None
             notes=[f"{f.udid}: {f.problem.sentence}" for f in found if f.problem],
         )
     if not found:
-        raise PerfowlError("no-device", "No phone is attached; plug one in by USB and unlock it.")
+        raise no_phone()

@@ -51,9 +51,8 @@ def doctor(
     from perfowl.terminal.checkup import print_checkup
     from perfowl.terminal.output import print_json
 
-    select, _ = checked(SelectDevice(udid=udid, tunneld=tunneld)), checked(Prepare(bundle_id=bundle_id))
-    if tunneld and parse_tunneld(tunneld) and virtual:
-        raise InputError("bad-address", "A virtual iPhone brings its own tunneld; leave out --tunneld.")
+    select = options.selection(udid, tunneld, virtual=virtual is not None)
+    checked(Prepare(bundle_id=bundle_id))
     files = _image_files(image) if image else None
     with setting_for(virtual, app_running=True) as setting:
         # pymobiledevice3 settles on its home folder when it is imported.

@@ -5,10 +5,17 @@ from typing import Annotated
 import typer
 
 from perfowl.commands import options
-from perfowl.commands.check import BudgetFile
-from perfowl.protocol.commands import MOST_LAUNCHES, LaunchSeries, Prepare, SelectDevice, Start, parse_labels
+from perfowl.protocol.commands import MOST_LAUNCHES, LaunchSeries, Prepare, Start
 from perfowl.protocol.durations import SECOND_NS, parse_duration_ns
 from perfowl.protocol.plan import ScreenshotMode
+
+_METRICS = (
+    "ios.startup.*",
+    "ios.app.*",
+    "ios.thermal.state",
+    "ios.battery.temperature",
+    "ios.battery.current",
+)
 
 
 def launches(
@@ -31,29 +38,26 @@ def launches(
     condition: options.Condition = None,
     tunneld: options.Tunneld = None,
     virtual: options.Virtual = None,
-    budget: BudgetFile = None,
+    budget: options.BudgetFile = None,
     json: options.JsonEvents = False,
 ) -> None:
     """Launch an app many times, and report each launch's phases with their median and P90."""
     from perfowl.commands.judged_run import run_and_judge
-    from perfowl.commands.running import watched
 
-    with watched(json=json) as emit:
-        metrics = (
-            "ios.startup.*",
-            "ios.app.*",
-            "ios.thermal.state",
-            "ios.battery.temperature",
-            "ios.battery.current",
+    def read_own_options() -> tuple[Prepare, Start]:
+        series = LaunchSeries(count, warmup, parse_duration_ns(pause) / SECOND_NS)
+        return Prepare(bundle_id=bundle_id, metrics=_METRICS, screenshots=ScreenshotMode.OFF), Start(
+            launches=series
         )
-        prepare = Prepare(bundle_id=bundle_id, metrics=metrics, screenshots=ScreenshotMode.OFF)
-        start = Start(
-            out=str(out) if out else None,
-            labels=parse_labels(labels),
-            condition=condition,
-            launches=LaunchSeries(count, warmup, parse_duration_ns(pause) / SECOND_NS),
-        )
-        status = run_and_judge(
-            virtual, SelectDevice(udid=udid, tunneld=tunneld), prepare, start, budget, emit
-        )
-    raise typer.Exit(status)
+
+    run_and_judge(
+        read_own_options,
+        udid=udid,
+        tunneld=tunneld,
+        virtual=virtual,
+        out=out,
+        labels=labels,
+        condition=condition,
+        budget=budget,
+        json=json,
+    )

@@ -7,8 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from perfowl.protocol.commands import SelectDevice, checked
+from perfowl.protocol.device import parse_tunneld
+from perfowl.protocol.errors import InputError
+
 if TYPE_CHECKING:
     from perfowl.chaos.runner import VirtualPhone
+    from perfowl.chaos.scenario import Scenario
 
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON instead of text.")]
@@ -37,8 +42,28 @@ Condition = Annotated[
     str | None,
     typer.Option(metavar="NAME", help="Such as SlowNetwork3GGood; `perfowl conditions` lists them."),
 ]
+BudgetFile = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE", help="Judge the saved session against these budgets, and exit by the verdict."
+    ),
+]
 JsonEvents = Annotated[bool, typer.Option("--json", help="Print one JSON event a line.")]
 SessionFolder = Annotated[Path, typer.Argument(metavar="DIR", help="A session folder.", show_default=False)]
+
+
+def selection(udid: str | None, tunneld: str | None, *, virtual: bool) -> SelectDevice:
+    select = checked(SelectDevice(udid=udid, tunneld=tunneld))
+    if tunneld and parse_tunneld(tunneld) and virtual:
+        raise InputError("bad-address", "A virtual iPhone brings its own tunneld; leave out --tunneld.")
+    return select
+
+
+def start_virtual(scenario: "Scenario") -> contextlib.AbstractContextManager["VirtualPhone"]:
+    """With a tunneld, if its iOS needs one."""
+    from perfowl.chaos.runner import virtual_phone
+
+    return virtual_phone(scenario, tunneld=(17,) <= scenario.ios_version < (17, 4))
 
 
 @contextlib.contextmanager
@@ -48,11 +73,10 @@ def maybe_virtual(name: str | None, *, app_running: bool = False) -> Iterator["V
         return
     from msgspec.structs import replace
 
-    from perfowl.chaos.runner import virtual_phone
     from perfowl.chaos.scenario import load_scenario
 
     scenario = load_scenario(name)
     if app_running:
         scenario = replace(scenario, app=replace(scenario.app, running=True))
-    with virtual_phone(scenario, tunneld=(17,) <= scenario.ios_version < (17, 4)) as phone:
+    with start_virtual(scenario) as phone:
         yield phone

@@ -1,6 +1,5 @@
 """`perfowl qualify`: the acceptance run that anyone with a phone can make."""
 
-import contextlib
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,10 +8,10 @@ import typer
 
 from perfowl.commands import options
 from perfowl.commands.status import Status
-from perfowl.protocol.commands import Prepare, SelectDevice, checked
-from perfowl.protocol.device import parse_tunneld
+from perfowl.protocol.commands import Prepare, checked
 from perfowl.protocol.durations import parse_seconds
 from perfowl.protocol.errors import InputError
+from perfowl.terminal.text import say
 
 # The self-checks need three samples of a source that gives one a second, and whose first is junk.
 _SHORTEST_STEP_S, _LONGEST_STEP_S = 5, 600
@@ -57,11 +56,9 @@ def qualify(
     from perfowl.terminal.output import print_json
     from perfowl.terminal.qualification import print_qualification
 
-    checked(SelectDevice(udid=udid, tunneld=tunneld))
+    options.selection(udid, tunneld, virtual=bool(virtual))
     checked(Prepare(bundle_id=bundle_id))
     lengths = Lengths(_step_seconds(step), parse_seconds(long))
-    if tunneld and parse_tunneld(tunneld) and virtual:
-        raise InputError("bad-address", "A virtual iPhone brings its own tunneld; leave out --tunneld.")
     check_folder(folder := out or default_folder("qualify"))
     _refuse_bad_scenarios(virtual or [])
 
@@ -110,8 +107,4 @@ def _refuse_bad_scenarios(names: list[str]) -> None:
 
 
 def _say(line: str) -> None:
-    from perfowl.terminal.text import printable
-
-    # A reader who has left must not cost the results.
-    with contextlib.suppress(OSError):
-        print(printable(line), file=sys.stderr, flush=True)
+    say(line, sys.stderr)

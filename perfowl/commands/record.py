@@ -5,8 +5,7 @@ from typing import Annotated
 import typer
 
 from perfowl.commands import options
-from perfowl.commands.check import BudgetFile
-from perfowl.protocol.commands import OnExit, Prepare, SelectDevice, Start, parse_labels
+from perfowl.protocol.commands import OnExit, Prepare, Start
 from perfowl.protocol.durations import parse_seconds
 from perfowl.protocol.plan import LaunchMode, ScreenshotMode
 
@@ -39,14 +38,13 @@ def record(
     ] = None,
     tunneld: options.Tunneld = None,
     virtual: options.Virtual = None,
-    budget: BudgetFile = None,
+    budget: options.BudgetFile = None,
     json: options.JsonEvents = False,
 ) -> None:
     """Record an app and save a sealed report."""
     from perfowl.commands.judged_run import run_and_judge
-    from perfowl.commands.running import watched
 
-    with watched(json=json) as emit:
+    def read_own_options() -> tuple[Prepare, Start]:
         prepare = Prepare(
             bundle_id=bundle_id,
             metrics=tuple(metrics or ()),
@@ -55,14 +53,16 @@ def record(
             screenshots=screenshots,
             compare_frames_s=parse_seconds(compare_frames),
         )
-        start = Start(
-            out=str(out) if out else None,
-            duration_s=parse_seconds(duration),
-            labels=parse_labels(labels),
-            on_exit=on_exit,
-            condition=condition,
-        )
-        status = run_and_judge(
-            virtual, SelectDevice(udid=udid, tunneld=tunneld), prepare, start, budget, emit
-        )
-    raise typer.Exit(status)
+        return prepare, Start(duration_s=parse_seconds(duration), on_exit=on_exit)
+
+    run_and_judge(
+        read_own_options,
+        udid=udid,
+        tunneld=tunneld,
+        virtual=virtual,
+        out=out,
+        labels=labels,
+        condition=condition,
+        budget=budget,
+        json=json,
+    )

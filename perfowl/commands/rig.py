@@ -34,28 +34,17 @@ def _require(package: str, extra: str) -> None:
 
 @contextlib.contextmanager
 def _watched(board: "Board | None", *, json: bool) -> Iterator[Callable[["News"], None]]:
-    """Events begin with hello, and a failure is the last of them."""
-    from perfowl.protocol import events
-    from perfowl.supervisor.order import rejection
+    from perfowl.commands.running import announced
     from perfowl.terminal.rig import open_rig_view
 
-    with open_rig_view(board, json=json) as show:
+    with announced(open_rig_view(board, json=json)) as show:
 
         def tell(news: "News") -> None:
             if board:
                 board.take(news)
             show(news)
 
-        tell(events.Hello())
-        try:
-            yield tell
-        except PerfowlError as error:
-            tell(
-                rejection(error)
-                if isinstance(error, InputError)
-                else events.Error(error.code, error.sentence)
-            )
-            raise
+        yield tell
 
 
 def _check_runnable(rig: "RigFile", file: Path, *, remote: bool) -> None:
@@ -77,14 +66,9 @@ def _read_budget(rig: "RigFile", home: Path, tell: Callable[["News"], None]) -> 
     """Read once, so that an edit during the night changes no verdict."""
     if rig.budget is None:
         return None
-    from perfowl.protocol.events import Diagnostic
-    from perfowl.verdicts.budgets import load_budgets, unrecorded
+    from perfowl.verdicts.budgets import load_budgets, warn_of_unrecorded
 
-    if names := unrecorded(load_budgets(home / rig.budget), rig.prepare(rig.entries[0]).plan()):
-        message = (
-            f"This rig does not record what {', '.join(names)} would need, so those budgets cannot pass."
-        )
-        tell(Diagnostic("budget-not-recorded", message))
+    warn_of_unrecorded(load_budgets(home / rig.budget), rig.prepare(rig.entries[0]).plan(), tell)
     return (home / rig.budget).read_bytes()
 
 

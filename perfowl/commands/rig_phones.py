@@ -11,8 +11,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from perfowl.chaos.runner import virtual_phone
 from perfowl.chaos.scenario import Device, Scenario, built_in_names, load_scenario
+from perfowl.commands.options import start_virtual
 from perfowl.protocol.errors import InputError
 from perfowl.protocol.plan import LaunchMode
 from perfowl.rig.file import Entry, RigFile, same_id
@@ -72,9 +72,7 @@ def virtual_phones(scenarios: Sequence[Scenario]) -> Iterator[VirtualPhones]:
     with contextlib.ExitStack() as cleanup:
 
         def start(scenario: Scenario) -> tuple[Phone, Setting]:
-            phone = cleanup.enter_context(
-                virtual_phone(scenario, tunneld=(17,) <= scenario.ios_version < (17, 4))
-            )
+            phone = cleanup.enter_context(start_virtual(scenario))
             setting = Setting(phone.environment, phone.bundle_id, phone.tunneld)
             return Phone(phone.udid, scenario.device.model, scenario.ios), setting
 

@@ -5,13 +5,13 @@ import contextlib
 import signal
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import trio
 
 from perfowl.commands import options
 from perfowl.protocol import commands, events
 from perfowl.protocol.commands import checked
-from perfowl.protocol.device import parse_tunneld
 from perfowl.protocol.errors import InputError, PerfowlError
 from perfowl.protocol.plan import LaunchMode
 from perfowl.protocol.report import Completeness
@@ -24,14 +24,22 @@ from perfowl.terminal.views import open_view
 
 _STOP_CAUSES = {signal.SIGINT: "interrupt", signal.SIGTERM: "terminate", signal.SIGHUP: "hangup"}
 
+Shown = TypeVar("Shown")
+
+
+def watched(*, json: bool) -> contextlib.AbstractContextManager[Emit]:
+    return announced(open_view(json=json))
+
 
 @contextlib.contextmanager
-def watched(*, json: bool) -> Iterator[Emit]:
+def announced(
+    view: contextlib.AbstractContextManager[Callable[[Shown | events.Event], None]],
+) -> Iterator[Callable[[Shown | events.Event], None]]:
     """Events begin with hello, and a failure is the last of them."""
-    with open_view(json=json) as show:
-        last: events.Event | None = None
+    with view as show:
+        last: object = None
 
-        def emit(event: events.Event) -> None:
+        def emit(event: Shown | events.Event) -> None:
             nonlocal last
             last = event
             show(event)
@@ -78,11 +86,9 @@ def run_to_the_end(
     emit: Emit,
 ) -> tuple[Path, Completeness]:
     """Wrong input is refused before any process is started."""
-    select, prepare, start = (checked(select), checked(prepare), checked(start))
+    prepare, start = checked(prepare), checked(start)
     if prepare.bundle_id is None and virtual is None:
         raise InputError("no-app", "Name the app's bundle id; `perfowl apps` lists them.")
-    if select.tunneld and parse_tunneld(select.tunneld) and virtual:
-        raise InputError("bad-address", "A virtual iPhone brings its own tunneld; leave out --tunneld.")
     prepare.plan()
     check_folder(Path(start.out or default_folder("app")))
     with setting_for(virtual, app_running=prepare.launch is LaunchMode.ATTACH) as setting:

@@ -1,6 +1,5 @@
 """`perfowl serve`: the workbench and the HTTP API."""
 
-import contextlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
@@ -12,7 +11,7 @@ from perfowl.commands.status import Status
 from perfowl.protocol import events
 from perfowl.protocol.errors import InputError
 from perfowl.store.layout import DEFAULT_PARENT
-from perfowl.terminal.text import printable
+from perfowl.terminal.text import say
 
 
 def serve(
@@ -34,11 +33,6 @@ def serve(
     if folder.exists() and not folder.is_dir():
         raise InputError("not-a-folder", f"{folder} is not a folder; name the one that holds your sessions.")
     root, closing, lost = folder.resolve(), False, False
-
-    def say(text: str) -> None:
-        # A closed terminal is no reason to fail a recording.
-        with contextlib.suppress(OSError):
-            print(printable(text), flush=True)
 
     def emit(event: events.Event) -> None:
         nonlocal lost

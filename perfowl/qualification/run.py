@@ -8,7 +8,7 @@ from perfowl.checkup.trial import SETTINGS_APP
 from perfowl.checkup.watch import Watch
 from perfowl.protocol import commands
 from perfowl.protocol.device import AttachedDevice, Device
-from perfowl.protocol.errors import InputError, PerfowlError
+from perfowl.protocol.errors import InputError, PerfowlError, no_phone
 from perfowl.qualification.evidence import Evidence, read_evidence
 from perfowl.qualification.judgements import STOPPED
 from perfowl.qualification.steps import INSTRUCTIONS, Lengths, Step, record
@@ -49,7 +49,7 @@ class Qualifier:
             if not attached and self.runs:
                 return await self._qualify(controller, commands.SelectDevice(), None, bundle_id, alone=False)
             if not attached:
-                raise PerfowlError("no-device", "No phone is attached; plug one in by USB and unlock it.")
+                raise no_phone()
             for phone in attached:
                 alone = len(attached) == 1 and not self.runs
                 await self._qualify(

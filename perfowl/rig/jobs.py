@@ -6,6 +6,7 @@ from msgspec import field
 
 from perfowl.protocol import commands, judgement
 from perfowl.protocol.device import Origin
+from perfowl.protocol.errors import stopped_early
 from perfowl.protocol.report import Completeness, Statistic
 from perfowl.protocol.status import Status
 from perfowl.protocol.values import Failure, Message, Value
@@ -88,7 +89,7 @@ def failed(reason: str, sentence: str) -> Outcome:
     return Outcome(status=Status.FAILED, causes=[Failure(reason, sentence)])
 
 
-NOT_STARTED = failed("stopped", "Stopped before recording began, so nothing was recorded.")
+NOT_STARTED = failed(stopped_early().code, stopped_early().sentence)
 
 
 class Site(Protocol):

@@ -1,5 +1,6 @@
 """Reads a budget file, and judges session folders against it."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -8,6 +9,7 @@ from perfowl.analysis.budgets.judge import judge
 from perfowl.analysis.budgets.limits import Budgets
 from perfowl.api.session import Session
 from perfowl.protocol.errors import InputError, PerfowlError
+from perfowl.protocol.events import Diagnostic
 from perfowl.protocol.judgement import Judgement, Outcome
 from perfowl.protocol.plan import CapturePlan
 from perfowl.protocol.registry import BY_ID
@@ -15,8 +17,6 @@ from perfowl.protocol.report import PooledScene, Scene
 from perfowl.protocol.status import Status
 from perfowl.protocol.toml_files import read_toml
 from perfowl.protocol.values import Failure
-
-__all__ = ["Budgets", "Judgement", "find_scene", "judge_session", "load_budgets", "unrecorded"]
 
 
 def load_budgets(path: Path) -> Budgets:
@@ -48,9 +48,11 @@ def find_scene(session: Session, name: str) -> Scene | PooledScene | None:
         return None
 
 
-def unrecorded(budgets: Budgets, plan: CapturePlan) -> list[str]:
-    """The budgeted statistics that a recording with this plan can have no evidence for."""
+def warn_of_unrecorded(budgets: Budgets, plan: CapturePlan, tell: Callable[[Diagnostic], None]) -> None:
+    """Names the budgeted statistics that a recording with this plan can have no evidence for."""
     sources = plan.sources()
     planned = {metric_id for metric_id in plan.metric_ids if BY_ID[metric_id].source in sources}
     names = dict.fromkeys(budget.statistic for budget in budgets.budgets)
-    return [name for name in names if not planned.issuperset(CATALOGUE[name].metric_ids)]
+    if lacking := ", ".join(name for name in names if not planned.issuperset(CATALOGUE[name].metric_ids)):
+        message = f"This run does not record what {lacking} would need, so those budgets cannot pass."
+        tell(Diagnostic("budget-not-recorded", message))
