@@ -65,6 +65,10 @@ def audit(folder: Path) -> Audited:
         *(Violation(Invariant.COMES_BACK, sentence) for sentence in _silences(files, outcome.speed)),
         *(Violation(Invariant.TRUE, sentence) for sentence in _miscounted_deaths(files, truth)),
     ]
+    if device_s < outcome.planned_s:
+        violations.append(
+            Violation(Invariant.KEPT, f"it ended at {device_s:.0f} s of {outcome.planned_s:.0f} s")
+        )
     if "Traceback" in outcome.errors:
         violations.append(Violation(Invariant.NO_TRACEBACK, outcome.errors.strip().splitlines()[-1]))
     if device_s >= SHORTEST_JUDGED_S:

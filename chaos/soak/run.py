@@ -40,13 +40,18 @@ def soak(duration: str, phones: int, speed: float, scenario: str, out: Path) -> 
         ) from error
 
     pace = "in real time" if speed == 1 else f"accelerated {speed:g} times"
-    print(printable(f"Soaking {phones} virtual iPhones for {clock(length_s)}, {pace}, in {out}"), flush=True)
+    print(
+        printable(
+            f"Soaking {phones} virtual iPhone{'s' * (phones != 1)} for {clock(length_s)}, {pace}, in {out}"
+        ),
+        flush=True,
+    )
     folders, stop = [out / f"phone-{number + 1}" for number in range(phones)], threading.Event()
     before = {n: signal.signal(n, lambda *_: stop.set()) for n in (signal.SIGINT, signal.SIGTERM)}
     try:
         with ThreadPoolExecutor(phones) as pool:
             plays = [
-                pool.submit(play, draw(base, number, length_s), folder, length_s / speed, stop)
+                pool.submit(play, draw(base, number, length_s), folder, stop)
                 for number, folder in enumerate(folders)
             ]
     finally:
@@ -69,7 +74,7 @@ def _tell(name: str, audited: Audited) -> None:
     recorded = "nothing saved" if audited.device_s is None else f"{clock(audited.device_s)} of device time"
     print(
         f"\n{name}, iOS {outcome.ios}: {recorded} in {clock(outcome.host_s)}, "
-        f"{audited.frames:,} frames, {outcome.faults} faults"
+        f"{audited.frames:,} frames, {outcome.faults} fault{'s' * (outcome.faults != 1)}"
     )
     print_table(
         ["Process", "Lives", "Resident MiB", "Private MiB", "Descriptors", "Threads"],

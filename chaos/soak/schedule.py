@@ -10,6 +10,10 @@ from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.sources import Actor
 
 PERIOD_S = 180
+# A report lists 200 windows and incidents, and the audit needs them all.
+MOST_FAULTS = 80
+# Long enough to notice a dead link, back off and connect again.
+_LEAST_HOST_S = 60
 RELEASES = ("17.5", "16.7", "26.0", "18.5")
 
 
@@ -55,23 +59,24 @@ class Kill(NamedTuple):
 class Schedule(NamedTuple):
     scenario: Scenario
     kills: list[Kill]
+    length_s: float
 
 
 def draw(base: Scenario, number: int, length_s: float) -> Schedule:
-    """The first phone keeps its connections, so that each of its processes lives for the whole soak.
-
-    A fault falls every three minutes of the host's time, which is what reconnecting and its back-off run on.
-    """
+    """The first phone keeps its connections, so that each of its processes lives for the whole soak."""
     mixed = itertools.chain.from_iterable(zip(_OF_THE_LINK, itertools.cycle(_OF_THE_APP)))
-    deck = itertools.cycle(mixed if number else _OF_THE_APP)
-    period_s = min(PERIOD_S * base.speed, length_s / 3)
-    moments = [period_s * (turn + 0.5) for turn in range(int(length_s / period_s - 0.5))]
+    deck = itertools.islice(itertools.cycle(mixed if number else _OF_THE_APP), 6 * max(0, number - 1), None)
+    period_s = min(max(PERIOD_S, _LEAST_HOST_S * base.speed, length_s / MOST_FAULTS), length_s / 2)
+    # The last leaves a period and a half to recover in.
+    moments = [period_s * (turn + 0.5) for turn in range(int(length_s / period_s) - 1)]
     faults, kills = list(base.faults), []
-    for at_s, card in zip(moments, itertools.islice(deck, 6 * max(0, number - 1), None), strict=False):
+    for at_s, card in zip(moments, deck, strict=False):
         if isinstance(card, Actor):
             kills.append(Kill(at_s, card))
         else:
-            faults.append(replace(card, at_ns=_seconds(at_s)))
+            # It lasts as long on the host at any speed, since the recorder's deadlines run on the host's time.
+            lasts_ns = card.duration_ns and _seconds(card.duration_ns * base.speed / SECOND_NS)
+            faults.append(replace(card, at_ns=_seconds(at_s), duration_ns=lasts_ns))
     scenario = replace(
         base,
         ios=RELEASES[number % len(RELEASES)],
@@ -79,4 +84,4 @@ def draw(base: Scenario, number: int, length_s: float) -> Schedule:
         device=replace(base.device, udid=""),
         faults=tuple(faults),
     )
-    return Schedule(scenario, kills)
+    return Schedule(scenario, kills, length_s)
