@@ -29,6 +29,7 @@ SILENCE_S = 6
 _TAP_STARTED, _TAP_ENDED = 0, 5
 # The link opens its connections one at a time, so one may wait its turn. pymobiledevice3 gives up at 15 s.
 _HANDSHAKE_S = 14
+_MOST_JOINED = 8
 _CLOSED = object()
 
 
@@ -58,6 +59,7 @@ class Service(DTXService):
         self.name = self.channel.identifier.rsplit(".", 1)[-1]
         self.closed = False
         self._pushes: asyncio.Queue[object] = asyncio.Queue()
+        self._taken_ahead: list[object] = []
         self.on_push: Callable[[object], None] = self._pushes.put_nowait
 
     @dtx_on_data
@@ -89,7 +91,9 @@ class Service(DTXService):
 
     async def next(self, within_s: float = SILENCE_S) -> object:
         # Never yielding while pushes are queued keeps pymobiledevice3 from reading ahead without bound.
-        if self._pushes.empty():
+        if self._taken_ahead:
+            push = self._taken_ahead.pop()
+        elif self._pushes.empty():
             try:
                 with anyio.fail_after(within_s):
                     push = await self._pushes.get()
@@ -102,6 +106,16 @@ class Service(DTXService):
         if push is _CLOSED:
             raise connection_lost()
         return push
+
+    def with_queued_data(self, data: bytes) -> bytes:
+        """This, and the data that is queued right behind it, for a stream that may be cut anywhere."""
+        parts = [data]
+        while len(parts) < _MOST_JOINED and not self._taken_ahead and not self._pushes.empty():
+            if isinstance(push := self._pushes.get_nowait(), bytes):
+                parts.append(push)
+            else:
+                self._taken_ahead.append(push)
+        return b"".join(parts)
 
 
 class Tap(Service):

@@ -109,7 +109,12 @@ class ActivityTrace(SourceActor):
         async def run(feed: Feed) -> None:
             signposts = _Signposts(feed)
             await tap.start(config)
-            await tap.read(signposts.on_data, signposts.on_control, feed.stopping)
+            # The decoder's cost is mostly for each call, and one flush can come as several messages.
+            await tap.read(
+                lambda data: signposts.on_data(tap.with_queued_data(data)),
+                signposts.on_control,
+                feed.stopping,
+            )
 
         return [Stream((Source.DISPLAY,), run, vital=True)], []
 
