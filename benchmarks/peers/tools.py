@@ -69,7 +69,8 @@ def _read_perfowl(text: str) -> Readings:
 def _reread_perfowl(text: str, folder: Path) -> Readings:
     """The frame rate hardly changes, so its samples are counted in the saved session, over the snapshots' span."""
     times_s = [snapshot["timeS"] for snapshot in _snapshots(text)] or [0]
-    series = Session(folder / SESSION).series(METRICS[Figure.FPS], times_s[0], times_s[-1])
+    # The first snapshot tells of the second before it.
+    series = Session(folder / SESSION).series(METRICS[Figure.FPS], times_s[0] - 1, times_s[-1])
     return _read_perfowl(text) | {Figure.FPS: series.value.tolist()}
 
 

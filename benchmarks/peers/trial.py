@@ -15,7 +15,7 @@ from perfowl.chaos.footprint import Meter
 from perfowl.chaos.runner import VirtualPhone
 from perfowl.protocol.errors import PerfowlError
 
-_START_S = 20
+_START_S = 60
 _POLL_S = 0.05
 # The phone leaves the app out of one sample in thirty, and each end of the window can cost one more.
 _LEAST_SHARE, _ENDS = 0.9, 2
