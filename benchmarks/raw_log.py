@@ -116,12 +116,13 @@ async def hold(template: Template, folder: Path, chunks: Sequence[bytes]) -> flo
 
 
 def read_back(folder: Path, chunks: Sequence[bytes]) -> tuple[int, int, float]:
-    """How many chunks are not in their place, how many loss records there are, and the longest lag in ms."""
+    """How many chunks are missing, how many loss records there are, and the longest lag in ms."""
     expected, found, losses, lag_ns = iter(chunks), 0, 0, 0
     for message in SavedSession(folder).messages(layout.RAW):
         match decode_entry(message).record:
             case records.KernelRecords(packed):
-                found += packed == next(expected, None)
+                # This moves past the match, so a chunk out of order is not found.
+                found += packed in expected
             case records.Loss():
                 losses += 1
             case records.HighWater() as peak:

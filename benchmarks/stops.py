@@ -31,7 +31,7 @@ from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.registry import BY_ID
 from perfowl.protocol.report import Completeness, Snapshot
 from perfowl.store import layout
-from perfowl.store.reader import SavedSession
+from perfowl.store.reader import SavedSession, read_manifest
 from perfowl.store.salvage import decode_entry
 
 ROUTES = {"iOS 16": "16.7", "iOS 17 tunnel": "17.5"}
@@ -140,6 +140,7 @@ def latencies_ms(played: Round) -> list[float | None]:
 def rows_of(route: str, rounds: list[Round], quick: bool) -> list[Row]:
     saved, acknowledged = [one.saved_ms for one in rounds], [one.acknowledged_ms for one in rounds]
     latencies = [ms for one in rounds if not one.failure for ms in latencies_ms(one)]
+    steps = [read_manifest(one.folder).stop for one in rounds if not one.failure]
     return [
         *(
             Row(
@@ -152,6 +153,13 @@ def rows_of(route: str, rounds: list[Round], quick: bool) -> list[Row]:
             )
             for percent, most in SAVED_MS.items()
             if percent == 50 or not quick
+        ),
+        *(
+            Row(measure=f"{route}: stop to {name}, by the manifest, P50", value=percentile(ms, 50), unit="ms")
+            for name, ms in {
+                "sources released": [step.sources_released_ms for step in steps],
+                "seal durable": [step.seal_durable_ms for step in steps],
+            }.items()
         ),
         Row(
             measure=f"{route}: stop to acknowledgement, slowest",
