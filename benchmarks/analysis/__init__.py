@@ -2,12 +2,14 @@
 
 Each case runs in a new process. Memory is its peak resident size less its size after the imports. Times are
 CPU time with warm caches. They include encoding each derived record, and leave out making the raw ones and all
-reading and writing of logs. An online case also keeps the live view, and takes a snapshot each second.
+reading and writing of logs. An online case also keeps the live view. The plain one takes a snapshot and a summary
+each second. The crowded one does so each minute, and runs beside the others, since only its sizes are judged.
 The order index takes 1 and 5 million values, repeated and distinct, sorted and shuffled.
 """
 
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,10 +28,10 @@ MOST_MIB = 64
 
 
 class Case(NamedTuple):
-    """The summary is asked for every `summary_every_s`, as a recording does each second. With 0 nothing is live."""
+    """A snapshot and the summary are asked for every `look_every_s`. With 0 nothing is live."""
 
     length_s: int
-    summary_every_s: int
+    look_every_s: int
     distinct: int = 0
     scenes: int = 0
 
@@ -45,7 +47,7 @@ class Measured(NamedTuple):
 
 def analyse(case: Case, folder: Path) -> Measured:
     memory, cpu_s, sequence = Memory(), 0.0, 0
-    announce = (lambda incident: None) if case.summary_every_s else None
+    announce = (lambda incident: None) if case.look_every_s else None
     with Scratch(folder) as scratch:
         for second, batch in replay.play(case.length_s, distinct=case.distinct, scenes=case.scenes):
             entries = [
@@ -57,10 +59,9 @@ def analyse(case: Case, folder: Path) -> Measured:
                 analysis = Analysis(started, scratch, lambda record: encode(record) and None, announce)
             for entry in entries:
                 analysis.consume(entry)
-            if announce:
+            if announce and not second % case.look_every_s:
                 analysis.snapshot(second)
-                if not second % case.summary_every_s:
-                    analysis.statistics()
+                analysis.statistics()
             cpu_s += time.process_time() - began_s
         began_s = time.process_time()
         report = analysis.finish()
@@ -80,10 +81,8 @@ def _memory_row(what: str, found: Measured) -> Row:
     )
 
 
-def _rows(bench: Bench) -> Iterator[Row]:
-    length_s, distinct, scenes = (600, 200_000, 200) if bench.quick else (4 * 3600, 5_000_000, 5000)
+def _plain_rows(bench: Bench, length_s: int) -> Iterator[Row]:
     plain = f"{length_s // 60} minutes at {replay.HZ} Hz"
-
     replayed = in_new_process(analyse, Case(length_s, 0), bench.scratch)
     speed = length_s / replayed.cpu_s
     yield Row(
@@ -95,12 +94,13 @@ def _rows(bench: Bench) -> Iterator[Row]:
     yield _memory_row(plain, online)
     yield Row(measure=f"Online, {plain}: CPU", value=100 * online.cpu_s / length_s, unit="% of a core")
 
-    crowded = in_new_process(analyse, Case(length_s, 20, distinct, scenes), bench.scratch)
-    what = f"{distinct:,} distinct frame times and {scenes:,} scene names"
+
+def _crowded_rows(case: Case, crowded: Measured) -> Iterator[Row]:
+    what = f"{case.distinct:,} distinct frame times and {case.scenes:,} scene names"
     yield _memory_row(what, crowded)
     yield Row(
         measure=f"Online, {what}: disk for each distinct time",
-        value=crowded.disk_bytes / distinct,
+        value=crowded.disk_bytes / case.distinct,
         unit="B",
         at_most=order_index.MOST_DISK_BYTES_A_VALUE,
         note="All indexes, with those of the scenes",
@@ -113,4 +113,8 @@ def measure(bench: Bench) -> Part:
         f"benchmarks/{name}": sha256((Path(replay.__file__).parent / name).read_bytes())
         for name in ("replay.py", "analysis/order_index.py")
     }
-    return Part([*_rows(bench), *order_index.rows(bench)], inputs=generators)
+    case = Case(600, 60, 200_000, 200) if bench.quick else Case(4 * 3600, 60, 5_000_000, 5000)
+    with ThreadPoolExecutor(1) as beside:
+        crowded = beside.submit(in_new_process, analyse, case, bench.scratch)
+        plain, index = list(_plain_rows(bench, case.length_s)), list(order_index.rows(bench))
+    return Part([*plain, *_crowded_rows(case, crowded.result()), *index], inputs=generators)
