@@ -108,7 +108,9 @@ def test_the_blocking_form_records_scenes_inside_a_program_that_runs_asyncio(tmp
     assert (np.isnan(frames.value) == (frames.reason != None)).all()  # noqa: E711
     assert np.nanmean(frames.value) == close_to(session.statistics["frame.time.avg"].value)
     assert (cores.value.shape, cores.reason[0]) == ((len(cores.time_s), 6), "warmup")
-    assert len(session.series("ios.frame.time", 2, 3).value) in (60, 61)
+    # On a loaded host, the frames begin seconds into the session.
+    from_s = frames.time_s[0] + 1
+    assert len(session.series("ios.frame.time", from_s, from_s + 1).value) in (60, 61)
 
 
 async def test_the_trio_form_saves_when_cancelled_and_records_again(tmp_path):
