@@ -187,6 +187,10 @@ class Scenario(Table, frozen=True):
         numbers = tuple(int(part) for part in self.ios.split("."))
         return numbers if len(numbers) > 1 else (*numbers, 0)
 
+    @property
+    def needs_tunneld(self) -> bool:
+        return (17,) <= self.ios_version < (17, 4)
+
 
 def built_in_names() -> list[str]:
     return sorted(path.stem for path in BUILT_IN.glob("*.toml"))

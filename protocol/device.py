@@ -62,3 +62,8 @@ def parse_tunneld(address: str) -> tuple[str, int]:
             "bad-address", f"{address!r} is not HOST:PORT; a tunneld is usually at 127.0.0.1:49151."
         )
     return host, int(port)
+
+
+def same_id(udid: str) -> str:
+    """Tools print one id with and without its dash, in either case."""
+    return udid.strip().replace("-", "").lower()

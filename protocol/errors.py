@@ -26,6 +26,13 @@ def no_phone() -> PerfowlError:
     return PerfowlError("no-device", "No phone is attached; plug one in by USB and unlock it.")
 
 
+def extra_missing(needer: str, package: str, extra: str) -> PerfowlError:
+    return PerfowlError(
+        "extra-missing",
+        f"{needer} needs the package {package}; in Perfowl's source folder, run `pip install '.[{extra}]'`.",
+    )
+
+
 def innermost(error: BaseException) -> BaseException:
     """The first failure that nested task groups have wrapped."""
     while isinstance(error, BaseExceptionGroup):

@@ -23,8 +23,8 @@ from pymobiledevice3.services.mobile_image_mounter import MobileImageMounterServ
 from pymobiledevice3.tunneld.api import get_tunneld_device_by_udid, get_tunneld_tunnels
 
 from perfowl.actors.device_errors import device_call, untrusted
-from perfowl.protocol.device import App, Device, Origin, Route
-from perfowl.protocol.errors import InputError, PerfowlError
+from perfowl.protocol.device import App, Device, Origin, Route, same_id
+from perfowl.protocol.errors import InputError, PerfowlError, no_phone
 
 _OLDEST_IOS = (15,)
 _TUNNEL_ANSWER_S = 20
@@ -70,7 +70,7 @@ async def attached_udids() -> list[str]:
 
 
 def _choose(udid: str | None, udids: Sequence[str]) -> str:
-    found = [u for u in udids if udid is None or u.replace("-", "").lower() == udid.replace("-", "").lower()]
+    found = [u for u in udids if udid is None or same_id(u) == same_id(udid)]
     if len(found) > 1:
         raise InputError(
             "several-devices",
@@ -81,7 +81,7 @@ def _choose(udid: str | None, udids: Sequence[str]) -> str:
             "no-device", f"The phone {udid} is not attached; `perfowl devices` lists those that are."
         )
     if not found:
-        raise PerfowlError("no-device", "No phone is attached; plug one in by USB and unlock it.")
+        raise no_phone()
     return found[0]
 
 

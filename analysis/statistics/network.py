@@ -1,6 +1,8 @@
 """Pairs send and receive rates by exact timestamp, in process and device scope separately."""
 
-import heapq
+import math
+from array import array
+from bisect import bisect_left
 from typing import Literal, TypeAlias, get_args
 
 import msgspec
@@ -10,7 +12,7 @@ from perfowl.analysis.statistics.moments import Sum, require_finite
 Scope: TypeAlias = Literal["process", "device"]
 Direction: TypeAlias = Literal["send", "receive"]
 
-# A scope remembers this many of its latest timestamps: 17 minutes of samples at 1 Hz, in about 400 KiB.
+# A scope remembers this many of its latest timestamps: 17 minutes of samples at 1 Hz, in 24 KiB.
 OPEN_TIMESTAMPS = 1024
 _DIRECTIONS = frozenset(get_args(Direction))
 
@@ -28,8 +30,9 @@ class _ScopeJoin:
         self.pair_sum = Sum()
         self.directions: set[Direction] = set()
         self.late_count = 0
-        self._rates: dict[int, dict[Direction, float]] = {}
-        self._times: list[int] = []  # A heap of the keys of `_rates`.
+        # In order of time, with NaN for a rate that has not come. Every pool of scenes has these, so they are small.
+        self._times = array("q")
+        self._rates = {direction: array("d") for direction in get_args(Direction)}
         self._forgotten_ticks: int | None = None
 
     def add(self, direction: Direction, time_ticks: int, bytes_per_s: float) -> None:
@@ -37,20 +40,24 @@ class _ScopeJoin:
         if self._forgotten_ticks is not None and time_ticks <= self._forgotten_ticks:
             self.late_count += 1
             return
-        if time_ticks not in self._rates:
-            heapq.heappush(self._times, time_ticks)
-        rates = self._rates.setdefault(time_ticks, {})
-        self._count(rates, -1)
-        rates[direction] = bytes_per_s
-        self._count(rates, 1)
+        at = bisect_left(self._times, time_ticks)
+        if at == len(self._times) or self._times[at] != time_ticks:
+            self._times.insert(at, time_ticks)
+            for rates in self._rates.values():
+                rates.insert(at, math.nan)
+        self._count(at, -1)
+        self._rates[direction][at] = bytes_per_s
+        self._count(at, 1)
         if len(self._times) > OPEN_TIMESTAMPS:
-            self._forgotten_ticks = heapq.heappop(self._times)
-            del self._rates[self._forgotten_ticks]
+            self._forgotten_ticks = self._times.pop(0)
+            for rates in self._rates.values():
+                del rates[0]
 
-    def _count(self, rates: dict[Direction, float], sign: int) -> None:
-        if len(rates) == len(_DIRECTIONS):
+    def _count(self, at: int, sign: int) -> None:
+        pair = self._rates["send"][at], self._rates["receive"][at]
+        if not any(map(math.isnan, pair)):
             self.pair_count += sign
-            for rate in rates.values():
+            for rate in pair:
                 self.pair_sum.add((sign * rate).as_integer_ratio())
 
 

@@ -244,8 +244,7 @@ def play(
     arguments = list(schedule.arguments)
     if schedule.duration_s is not None:
         arguments += ["--duration", f"{schedule.duration_s:g}s"]
-    needs_tunneld = (17,) <= schedule.scenario.ios_version < (17, 4)
-    with virtual_phone(schedule.scenario, truth=True, tunneld=needs_tunneld) as phone:
+    with virtual_phone(schedule.scenario, truth=True, tunneld=schedule.scenario.needs_tunneld) as phone:
         if phone.tunneld:
             arguments += ["--tunneld", phone.tunneld]
         with recorder(phone, stage.sessions / SESSION, arguments, environment) as watched:

@@ -69,12 +69,7 @@ def _watch(watched: Recorder, schedule: Schedule, folder: Path, stop: threading.
     each_s = max(0.5, schedule.length_s / schedule.scenario.speed / _SAMPLES)
     with (folder / SAMPLES).open("wb", buffering=0) as samples:
         while watched.device_s < schedule.length_s and watched.process.poll() is None:
-            roles = {event["pid"]: event["name"] for event in watched.of_kind("actor_started")}
-            roles[watched.process.pid] = Actor.SUPERVISOR
-            taken = [
-                Sample(time.monotonic() - began, roles.get(footprint.pid, TEMPLATE), footprint)
-                for footprint in footprints(watched.process.pid)
-            ]
+            taken = _sample(watched, time.monotonic() - began)
             samples.write(msgspec.json.Encoder().encode_lines(taken))
             if waiting and waiting[0].device_s <= watched.device_s:
                 victim = waiting.popleft().actor
@@ -86,3 +81,11 @@ def _watch(watched: Recorder, schedule: Schedule, folder: Path, stop: threading.
             if stop.wait(each_s):
                 break
     return killed
+
+
+def _sample(watched: Recorder, host_s: float) -> list[Sample]:
+    """A child that is so new that no event has named it is left out."""
+    found = list(footprints(watched.process.pid))
+    roles = dict(zip((footprint.pid for footprint in found), (Actor.SUPERVISOR, TEMPLATE), strict=False))
+    roles |= {event["pid"]: event["name"] for event in watched.of_kind("actor_started")}
+    return [Sample(host_s, roles[footprint.pid], footprint) for footprint in found if footprint.pid in roles]

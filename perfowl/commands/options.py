@@ -63,7 +63,7 @@ def start_virtual(scenario: "Scenario") -> contextlib.AbstractContextManager["Vi
     """With a tunneld, if its iOS needs one."""
     from perfowl.chaos.runner import virtual_phone
 
-    return virtual_phone(scenario, tunneld=(17,) <= scenario.ios_version < (17, 4))
+    return virtual_phone(scenario, tunneld=scenario.needs_tunneld)
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from perfowl.commands import options
-from perfowl.protocol.errors import InputError, PerfowlError
+from perfowl.protocol.errors import InputError, extra_missing
 
 if TYPE_CHECKING:
     from perfowl.rig.board import Board
@@ -26,10 +26,7 @@ _Out = Annotated[
 
 def _require(package: str, extra: str) -> None:
     if importlib.util.find_spec(package) is None:
-        raise PerfowlError(
-            "extra-missing",
-            f"This needs the package {package}; in Perfowl's source folder, run `pip install '.[{extra}]'`.",
-        )
+        raise extra_missing("This", package, extra)
 
 
 @contextlib.contextmanager

@@ -13,9 +13,10 @@ from msgspec.structs import asdict, replace
 
 from perfowl.chaos.scenario import Device, Scenario, built_in_names, load_scenario
 from perfowl.commands.options import start_virtual
+from perfowl.protocol.device import same_id
 from perfowl.protocol.errors import InputError
 from perfowl.protocol.plan import LaunchMode
-from perfowl.rig.file import Entry, RigFile, same_id
+from perfowl.rig.file import Entry, RigFile
 from perfowl.rig.host import VirtualPhones
 from perfowl.rig.jobs import Phone
 from perfowl.supervisor.controller import Setting

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from perfowl.api.session import Session
 from perfowl.exports.formats import Format
-from perfowl.protocol.errors import InputError, PerfowlError
+from perfowl.protocol.errors import InputError, PerfowlError, extra_missing
 from perfowl.store.files import sync, sync_folder
 from perfowl.store.reader import Progress
 
@@ -57,11 +57,7 @@ def _writer(kind: Format) -> Writer:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] not in _EXTRAS.get(kind, ()):
             raise
-        raise PerfowlError(
-            "extra-missing",
-            f"The {kind} format needs the package {_EXTRAS[kind][0]}; "
-            f"in Perfowl's source folder, run `pip install '.[{kind}]'`.",
-        ) from error
+        raise extra_missing(f"The {kind} format", _EXTRAS[kind][0], kind) from error
     return write
 
 

@@ -9,10 +9,11 @@ from perfowl.api.session import Session
 from perfowl.checkup.findings import Finding
 from perfowl.checkup.sources import source_findings
 from perfowl.protocol.frames import FRAME_QUALITIES
+from perfowl.protocol.registry import APP_STATE
 from perfowl.protocol.report import Quality, Report
 from perfowl.protocol.values import Value
 from perfowl.qualification.signposts import Signposts, read_signposts
-from perfowl.qualification.steps import APP_STATE, AWAY, Step
+from perfowl.qualification.steps import AWAY, Step
 from perfowl.store import layout
 from perfowl.store.reader import SavedSession
 

@@ -10,13 +10,12 @@ from perfowl.protocol import commands
 from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.plan import LaunchMode, ScreenshotMode
 from perfowl.protocol.records import AppState
-from perfowl.protocol.registry import METRICS
+from perfowl.protocol.registry import APP_STATE, METRICS
 from perfowl.protocol.report import Snapshot
 from perfowl.protocol.sources import Source
 from perfowl.protocol.values import Value
 from perfowl.supervisor.controller import Controller
 
-APP_STATE = "ios.app.state"
 GRAPHICS_FPS = "ios.graphics.fps"
 AWAY = (AppState.BACKGROUND, AppState.SUSPENDED)
 NO_OTHER_APP = "no-other-app"

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from perfowl.protocol import commands
-from perfowl.protocol.device import parse_tunneld
+from perfowl.protocol.device import parse_tunneld, same_id
 from perfowl.protocol.durations import SECOND_NS
 from perfowl.protocol.errors import InputError
 from perfowl.protocol.plan import LaunchMode, ScreenshotMode
@@ -23,11 +23,6 @@ Word = Annotated[str, Meta(pattern=r"\A[^\x00-\x1f]*[^\x00-\x20][^\x00-\x1f]*\Z"
 Argument = Annotated[str, Meta(pattern=r"\A[^\x00]*\Z", max_length=commands.LONGEST_TEXT)]
 # A decimal is refused, since 1.10 would be kept as 1.1.
 Labels = Annotated[dict[commands.Name, commands.Text | int | bool], Meta(max_length=commands.MOST_LABELS)]
-
-
-def same_id(udid: str) -> str:
-    """Tools print one id with and without its dash, in either case."""
-    return udid.strip().replace("-", "").lower()
 
 
 class Entry(Table, frozen=True):

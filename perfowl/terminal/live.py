@@ -9,6 +9,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from perfowl.protocol import events
+from perfowl.protocol.registry import APP_STATE
 from perfowl.protocol.report import Snapshot
 from perfowl.terminal.lines import GAUGES
 from perfowl.terminal.output import new_grid
@@ -81,7 +82,7 @@ def _progress(elapsed_s: float, planned_s: float | None, width: int) -> Renderab
 
 def _footer(snapshot: Snapshot) -> Text:
     parts = []
-    if state := snapshot.metrics.get("ios.app.state"):
+    if state := snapshot.metrics.get(APP_STATE):
         parts.append(f"App {state.value or 'state unknown'}")
     if (launch := snapshot.metrics.get("ios.startup.total")) and isinstance(launch.value, float):
         parts.append(f"Launch {quantity(launch.value, 'ms')}")

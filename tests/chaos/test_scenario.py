@@ -60,7 +60,7 @@ def test_the_built_in_scenarios_load_and_the_default_has_no_faults():
     assert {name: bool(load_scenario(name).faults) for name in built_in_names()} == {
         "default": False,
         "demo": True,
-        **dict.fromkeys(("ios16", "ios17", "ios18", "ios26"), False),
+        **dict.fromkeys(("busy", "ios16", "ios17", "ios18", "ios26"), False),
     }
 
 

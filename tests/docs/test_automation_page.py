@@ -21,6 +21,7 @@ import perfowl
 from perfowl.chaos.recorder import PATIENCE_S
 from perfowl.protocol.commands import UserCommand
 from perfowl.protocol.events import Event
+from tests.recording import isolated
 
 PAGE = (Path(__file__).parents[2] / "docs/automation.md").read_text(encoding="utf-8")
 # A fence gives its language, and then the name of the file that the example is saved as.
@@ -36,10 +37,7 @@ def started(folder, *command):
     environment = {
         **{name: value for name, value in os.environ.items() if not name.startswith("PYTEST_")},
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "USBMUXD_SOCKET_ADDRESS": str(folder / "nobody"),
-        "HOME": str(folder),
-        "XDG_DATA_HOME": str(folder),
-        "SUDO_USER": "",
+        **isolated(folder),
         "PYTEST_ADDOPTS": "-p no:hypothesispytest -p no:cacheprovider",
     }
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
