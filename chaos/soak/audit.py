@@ -12,6 +12,7 @@ from perfowl.chaos.campaign.audit import Invariant, Violation, audit_folder
 from perfowl.chaos.campaign.disk import read_tree
 from perfowl.chaos.campaign.reading import Files, Json
 from perfowl.chaos.soak.play import OUTCOME, SAMPLES, SESSION, TRUTH, Outcome, Sample
+from perfowl.protocol.sources import Source
 
 MOST_GROWTH_BYTES = 5 << 20
 # Before this, processes are still touching their code and filling their bounded caches.
@@ -104,10 +105,12 @@ def excesses(growth: Growth) -> Iterator[str]:
 
 
 def _silences(files: Files, speed: float) -> Iterator[str]:
-    """Every metric that was ever measured is measured again after the last fault."""
+    """Every metric that was ever measured is measured again after the last fault, but for the one launch."""
     cutoff_s = files.report["timeline"]["cutoffS"]
     for row in files.report["coverage"]:
-        if row["coverage"] and (last_s := row["coverage"][-1]["endS"]) < cutoff_s - _SILENCE_S * speed:
+        if not row["coverage"] or Source.STARTUP in row["sourceIDs"]:
+            continue
+        if (last_s := row["coverage"][-1]["endS"]) < cutoff_s - _SILENCE_S * speed:
             yield f"{row['metricID']} ends at {last_s:.0f} s of {cutoff_s:.0f} s"
 
 

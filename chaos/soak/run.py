@@ -76,6 +76,16 @@ def _tell(name: str, audited: Audited) -> None:
         f"\n{name}, iOS {outcome.ios}: {recorded} in {clock(outcome.host_s)}, "
         f"{audited.frames:,} frames, {outcome.faults} fault{'s' * (outcome.faults != 1)}"
     )
+    _print_growth(audited)
+    for invariant, sentence in audited.violations[:_SHOWN_VIOLATIONS]:
+        print(printable(f"FAIL  {invariant}: {sentence}"))
+    if (more := len(audited.violations) - _SHOWN_VIOLATIONS) > 0:
+        print(f"FAIL  and {more} more")
+
+
+def _print_growth(audited: Audited) -> None:
+    if not audited.growth:
+        return
     print_table(
         ["Process", "Lives", "Resident MiB", "Private MiB", "Descriptors", "Threads"],
         (
@@ -88,9 +98,6 @@ def _tell(name: str, audited: Audited) -> None:
             for row in audited.growth
         ),
     )
+    print("Each figure is the level at the end, and its rise since the end of the first quarter.")
     if (audited.device_s or 0) < SHORTEST_JUDGED_S:
         print(f"Growth is judged only from {SHORTEST_JUDGED_S // 60} minutes of device time.")
-    for invariant, sentence in audited.violations[:_SHOWN_VIOLATIONS]:
-        print(printable(f"FAIL  {invariant}: {sentence}"))
-    if (more := len(audited.violations) - _SHOWN_VIOLATIONS) > 0:
-        print(f"FAIL  and {more} more")
