@@ -8,7 +8,7 @@ from perfowl.analysis.ledger import Emit, Ledger
 from perfowl.analysis.readings import Sample
 from perfowl.analysis.scenes import Scenes
 from perfowl.analysis.statistics.order_index import Scratch
-from perfowl.analysis.summary import Evidence, Summary
+from perfowl.analysis.summary import Evidence, Summary, add_sample
 from perfowl.protocol.derived import LifetimeClosed, Samples
 from perfowl.protocol.plan import CapturePlan
 from perfowl.protocol.records import Failure
@@ -58,8 +58,7 @@ class Books:
                     if scene.start < time and since < scene.end:
                         scene.cover(metric_id, since, time)
             if not isinstance(value, str):
-                for summary in summaries:
-                    summary.add(metric_id, time, value, sample.process)
+                add_sample(summaries, metric_id, time, value, sample.process)
         self.committed[source] = time
         if sample.values:
             self.emit(Samples(source, self._clock.seconds(time), sample.values, sample.reasons))

@@ -60,7 +60,8 @@ class ActiveScene:
 
     def cover(self, key: str, begin: int, end: int) -> None:
         """`key` is a metric, or the display for all of its metrics."""
-        if (ticks := min(end, self.end) - max(begin, self.start)) > 0:
+        ticks = (end if end < self.end else self.end) - (begin if begin > self.start else self.start)
+        if ticks > 0:
             for tab in self.tabs:
                 tab.covered[key] += ticks
 

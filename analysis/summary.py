@@ -57,23 +57,15 @@ class Summary:
         self.growths = growths or Growths(Trend)
         self.launches: dict[str, list[float]] = defaultdict(list)
         # A sample of these holds a value for each core, and their tallies count the values.
-        self._list_counts: Counter[str] = Counter()
+        self.list_counts: Counter[str] = Counter()
         self._cpu_at_most = dict.fromkeys(CPU_LEVELS, 0)
         self._graphics_fps = Median(scratch)
         self._network = NetworkJoin()
         self._last_second_end: int | None = None
         self._kept_frames: tuple[object, dict[str, Statistic]] = None, {}
 
-    def add(self, metric_id: str, time: int, value: float | list[float], process: int | None = None) -> None:
-        tally = self.tallies[metric_id]
-        if isinstance(value, list):
-            self._list_counts[metric_id] += 1
-            for core in value:
-                tally.add(core)
-            return
-        tally.add(value)
-        if metric_id not in _MORE_THAN_TALLIED:
-            return
+    def follow(self, metric_id: str, time: int, value: float, process: int | None) -> None:
+        """Keep what this metric's statistics need beside its tally."""
         if metric_id == APP_CPU:
             for level in CPU_LEVELS:
                 self._cpu_at_most[level] += value <= level
@@ -105,7 +97,7 @@ class Summary:
             mean = tally.mean
             metrics[metric.id] = MetricFigures(
                 unit=metric.unit,
-                count=self._list_counts.get(metric.id, tally.count),
+                count=self.list_counts.get(metric.id, tally.count),
                 mean=mean,
                 min=tally.minimum,
                 max=tally.maximum,
@@ -178,6 +170,26 @@ class Summary:
                     statistics[name] = msgspec.structs.replace(statistic, reason=why)
             self._kept_frames = revision, statistics
         return self._kept_frames[1]
+
+
+def add_sample(
+    summaries: list[Summary],
+    metric_id: str,
+    time: int,
+    value: float | list[float],
+    process: int | None = None,
+) -> None:
+    if isinstance(value, list):
+        for summary in summaries:
+            summary.list_counts[metric_id] += 1
+            for core in value:
+                summary.tallies[metric_id].add(core)
+        return
+    for summary in summaries:
+        summary.tallies[metric_id].add(value)
+    if metric_id in _MORE_THAN_TALLIED:
+        for summary in summaries:
+            summary.follow(metric_id, time, value, process)
 
 
 def _growth_statistic(growth: Growth, covered_seconds: float) -> Statistic:

@@ -22,7 +22,7 @@ from perfowl.store import layout
 from perfowl.store.folder import claim_folder, hold_folder, is_held
 from perfowl.store.journal import Journal
 from perfowl.store.manifest import first_manifest, publish_manifest, saved_manifest
-from perfowl.store.reader import DamagedError, Progress, not_a_session, read_attachment, still_recording
+from perfowl.store.reader import Attachments, DamagedError, Progress, not_a_session, still_recording
 from perfowl.store.results import Results
 from perfowl.store.salvage import checkpointed_sequence, intact_entries
 from perfowl.store.seal import RECOVERY_SEAL
@@ -60,7 +60,7 @@ def _rebuild(original: Path, folder: Path, progress: Progress) -> Recovery:
         raise PerfowlError(
             "nothing-to-recover", f"{original} holds no intact record, so there is nothing to rebuild."
         )
-    checkpointed, lost_attachments = checkpointed_sequence(original), 0
+    checkpointed, attachments, lost_attachments = checkpointed_sequence(original), Attachments(original), 0
 
     plan_file, manifest = claim_folder(folder, started.plan), first_manifest(started)
     with hold_folder(folder), Scratch(folder / layout.DERIVED) as scratch:
@@ -68,7 +68,7 @@ def _rebuild(original: Path, folder: Path, progress: Progress) -> Recovery:
         journal, results = Journal(folder, started, plan_file), Results(folder)
         analysis = Analysis(started, scratch, results.append)
         for old in itertools.chain([first], entries):
-            record, lost = _with_content(original, old.record)
+            record, lost = _with_content(attachments, old.record)
             lost_attachments += lost
             entry, _ = journal.append(old.actor, old.epoch, old.source_sequence, old.received_ns, record)
             analysis.consume(entry)
@@ -86,14 +86,12 @@ def _rebuild(original: Path, folder: Path, progress: Progress) -> Recovery:
     return Recovery(started.session_id, str(folder), record_count, checkpointed, lost_attachments, seconds)
 
 
-def _with_content(original: Path, record: Record) -> tuple[Record, bool]:
+def _with_content(attachments: Attachments, record: Record) -> tuple[Record, bool]:
     """One lost file costs only itself. Also returns whether this one was lost."""
     if not isinstance(record, Attachment) or record.stored is None:
         return record, False
     try:
-        return msgspec.structs.replace(
-            record, content=read_attachment(original, record.stored), stored=None
-        ), False
+        return msgspec.structs.replace(record, content=attachments.read(record.stored), stored=None), False
     except DamagedError:
         if isinstance(record, Screenshot):
             record = msgspec.structs.replace(record, missing=ATTACHMENT_LOST)

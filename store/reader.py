@@ -111,15 +111,28 @@ def not_saved(root: Path, manifest: Manifest) -> PerfowlError:
     )
 
 
+class Attachments:
+    """Each pack's path is checked once, which takes longer than reading a screenshot."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._packs: dict[str, Path] = {}
+
+    def read(self, stored: Stored) -> bytes:
+        if stored.pack not in self._packs:
+            self._packs[stored.pack] = _locate(self._root, stored.pack)
+        with self._packs[stored.pack].open("rb") as pack:
+            if not 0 <= stored.offset <= stored.offset + stored.size <= pack.seek(0, io.SEEK_END):
+                raise DamagedError(self._root, stored.pack, f"no longer holds {stored.name}")
+            pack.seek(stored.offset)
+            content = pack.read(min(stored.size, WHOLE_FILE_LIMIT_BYTES))
+        if hashlib.sha256(content).hexdigest() != stored.sha256:
+            raise DamagedError(self._root, stored.pack, f"no longer holds {stored.name}")
+        return content
+
+
 def read_attachment(root: Path, stored: Stored) -> bytes:
-    with _locate(root, stored.pack).open("rb") as pack:
-        if not 0 <= stored.offset <= stored.offset + stored.size <= pack.seek(0, io.SEEK_END):
-            raise DamagedError(root, stored.pack, f"no longer holds {stored.name}")
-        pack.seek(stored.offset)
-        content = pack.read(min(stored.size, WHOLE_FILE_LIMIT_BYTES))
-    if hashlib.sha256(content).hexdigest() != stored.sha256:
-        raise DamagedError(root, stored.pack, f"no longer holds {stored.name}")
-    return content
+    return Attachments(root).read(stored)
 
 
 class SavedSession:

@@ -15,7 +15,7 @@ from perfowl.analysis.display.seconds import FPS, Trailing
 from perfowl.analysis.readings import Provenance, Sample
 from perfowl.analysis.statistics.janks import JankJudge
 from perfowl.analysis.statistics.moments import Tally
-from perfowl.analysis.summary import Summary
+from perfowl.analysis.summary import Summary, add_sample
 from perfowl.protocol.derived import FrameSeries
 from perfowl.protocol.frames import FRAME_QUALITIES, JUDGED_FRAME
 from perfowl.protocol.plan import CapturePlan
@@ -172,8 +172,8 @@ class Display:
             first, last = max(begin, scene.start), min(end, scene.end)
             if first < last and (first, last) != (begin, end):
                 for metric_id, count in window.trailing.counts(first, last).items():
-                    for tab in scene.tabs if metric_id in wanted else ():
-                        tab.summary.add(metric_id, last, count)
+                    if metric_id in wanted:
+                        add_sample([tab.summary for tab in scene.tabs], metric_id, last, count)
 
     def _close_window(self) -> None:
         if window := self._window:
