@@ -56,8 +56,6 @@ class Round:
             self.snapshots.append((event.watermark, time.monotonic_ns()))
         elif isinstance(event, events.Stopping) and self.stop_ns:
             self.acknowledged_ms = self.since_stop_ms()
-        elif isinstance(event, events.SessionSaved) and event.data_completeness is Completeness.PARTIAL:
-            self.failure = self.failure or "A session was partial."
 
     def since_stop_ms(self) -> float:
         return (time.monotonic_ns() - self.stop_ns) / 1e6
@@ -83,8 +81,12 @@ async def play(phone: AsyncPhone, played: Round, turn: trio.Lock, phase_s: float
     await trio.sleep(phase_s)
     played.stop_ns = time.monotonic_ns()
     await recording.stop()
-    if not played.failure:
-        played.saved_ms = played.since_stop_ms()
+    saved_ms = played.since_stop_ms()
+    if read_manifest(played.folder).data_completeness is Completeness.PARTIAL:
+        problems = SavedSession(played.folder).report().problems
+        losses = ", ".join(f"{one.source} {one.reason}" for one in problems if one.loses_data)
+        played.failure = f"A session was partial: {losses}."
+    played.saved_ms = None if played.failure else saved_ms
 
 
 async def play_all(scenarios: dict[str, Path], count: int) -> dict[str, list[Round]]:
