@@ -88,6 +88,7 @@ class FaultKind(StrEnum):
     CONNECTION_RESET = "connection-reset", "count channel", "mid-stream mid-fragment"
     DEVELOPER_REFUSED = "developer-refused", "developer_image developer_mode"
     HANDSHAKE_CLOSE = "handshake-close", "count", "connect first-reply"
+    STUCK_PORT = "stuck-port", "count"
     COMPRESSED_MESSAGE = "compressed-message", "count channel"
     NO_REPLY = "no-reply", "count selector"
     TAP_NO_ROWS = "tap-no-rows", "", _TAPS

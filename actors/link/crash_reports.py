@@ -6,6 +6,7 @@ from collections import Counter
 import anyio
 from pymobiledevice3.exceptions import AfcException
 from pymobiledevice3.lockdown_service_provider import LockdownServiceProvider
+from pymobiledevice3.service_connection import ServiceConnection
 from pymobiledevice3.services.afc import AfcService
 from pymobiledevice3.services.crash_reports import CrashReportsManager
 
@@ -21,6 +22,7 @@ from perfowl.protocol.sources import Source
 _POLL_S = 5
 _EAGER_POLL_S, _EAGER_NS = 0.5, 15 * SECOND_NS
 _LAST_LOOK_S = 1
+_CONNECT_S = 2
 _REPORT_LIMIT_BYTES = 16 << 20
 _READ_TRIES = 3
 _COUNTED_AS = {
@@ -64,7 +66,7 @@ class CrashReports:
     async def _look(self, folder: CrashReportsManager, feed: Feed) -> None:
         with device_call("the report folder"):
             # The mover answers once new reports are in the folder. The manager's own `flush` never closes it.
-            mover = await self._services.start_lockdown_service(folder.crash_mover_service_name)
+            mover = await self._connect(folder.crash_mover_service_name)
             try:
                 await mover.recvall(len(b"ping\0"))
             finally:
@@ -90,6 +92,14 @@ class CrashReports:
                     feed.offer(Source.CRASH_REPORTS, report)
             known = self._know(known | {name})
         feed.read(Reading(Source.CRASH_REPORTS, feed.now_ns(), dict(counts)))
+
+    async def _connect(self, name: str) -> ServiceConnection:
+        """The tunnel's stack now and then closes without a FIN, takes the same port for the next connection,
+        and hangs there. While it does, another try gets another port."""
+        for _ in range(2):
+            with anyio.move_on_after(_CONNECT_S):
+                return await self._services.start_lockdown_service(name)
+        return await self._services.start_lockdown_service(name)
 
     def _know(self, names: set[str]) -> set[str]:
         self._known = names

@@ -28,6 +28,8 @@ _PAUSE_WRITING_BYTES = 512 << 10
 _RESUME_WRITING_BYTES = 256 << 10
 _FIRST_RESEND_S = 0.25
 _LAST_RESEND_S = 4.0
+# pmd-pytcp can close without ever sending its FIN. XNU gives up such a connection after this long.
+_HALF_CLOSED_S = 60
 
 
 class Responder:
@@ -163,6 +165,8 @@ class _Connection(asyncio.Transport):
         self._ack_due = False
         if self._fin_acknowledged and self._host_finished:
             self.end(None)
+        elif self._timer is None and self._fin_acknowledged:
+            self._timer = asyncio.get_running_loop().call_later(_HALF_CLOSED_S, self._forget)
         elif self._timer is None and (self.flight_bytes or waiting_bytes):
             self._timer = asyncio.get_running_loop().call_later(self._resend_s, self._resend)
         return segments
@@ -213,6 +217,10 @@ class _Connection(asyncio.Transport):
             self._protocol.data_received(fresh)
         if self._host_finished and not self._protocol.eof_received():
             self.close()
+
+    def _forget(self) -> None:
+        self.end(None)
+        self._wake()
 
     def _resend(self) -> None:
         self._timer = None

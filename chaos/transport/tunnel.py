@@ -10,12 +10,15 @@ from typing import Annotated, Literal
 import msgspec
 
 from perfowl.chaos.phone import Phone
+from perfowl.chaos.scenario import FaultKind
 from perfowl.chaos.transport.cable import is_too_large
 from perfowl.chaos.transport.connections import BadRequest, Connections, Handler, Route
+from perfowl.chaos.transport.refusals import note_struck
 from perfowl.chaos.transport.rsd import RSD, Discovery
 from perfowl.chaos.transport.segments import (
     HEADER_BYTES,
     IPV6_HEADER,
+    SYN,
     TCP,
     Segment,
     pack_packet,
@@ -69,6 +72,16 @@ async def serve_tunnel(
         if not writer.is_closing() and writer.transport.get_write_buffer_size() < _MAX_BACKLOG_BYTES:
             writer.write(b"".join(pack_packet(phone_address, host_address, each) for each in segments))
 
+    stuck: set[tuple[int, int]] = set()
+
+    def is_stuck(syn: Segment) -> bool:
+        """A SYN that is sent again has the same port and number."""
+        attempt = syn.source_port, syn.sequence
+        if attempt not in stuck and (fault := phone.conditions.strikes(FaultKind.STUCK_PORT, None)):
+            note_struck(phone, fault)
+            stuck.add(attempt)
+        return attempt in stuck
+
     listeners = {ports[name]: functools.partial(accept, name, each) for name, each in services.items()}
     responder = Responder(listeners, mtu - HEADER_BYTES, send)
     try:
@@ -80,6 +93,8 @@ async def serve_tunnel(
             payload = await reader.readexactly(size_bytes)
             # Hosts also send router solicitations and multicast reports, which need no answer.
             if (next_header, source, destination) == (TCP, host_address, phone_address):
-                responder.receive(parse_segment(payload))
+                segment = parse_segment(payload)
+                if not (segment.flags & SYN and is_stuck(segment)):
+                    responder.receive(segment)
     finally:
         responder.close()

@@ -8,7 +8,7 @@ import pytest
 from pymobiledevice3.services.diagnostics import DiagnosticsService
 
 from perfowl.actors.link.phone import reach
-from tests.recording import perfowl, phone_playing
+from tests.recording import fault, finish, perfowl, phone_playing, recording, wait_for_snapshot
 
 
 def test_two_callers_both_get_through_after_lockdownd_has_hung_up(tmp_path, monkeypatch):
@@ -63,3 +63,11 @@ def test_a_tunneld_is_not_asked_through_the_proxy(tmp_path):
         }
         result = perfowl(tmp_path, "apps", "--tunneld", phone.tunneld, environment=phone.environment | proxy)
     assert (result.returncode, phone.bundle_id in result.stdout) == (0, True), result.stderr
+
+
+def test_a_report_poll_that_hangs_on_its_port_is_tried_on_another(tmp_path):
+    scenario = fault("stuck-port", at=1, count=1) + fault("app-crash", at=2)
+    with recording(tmp_path, scenario, "--screenshots", "off") as (running, phone):
+        wait_for_snapshot(running, lambda snapshot: snapshot["metrics"]["ios.app.crashes"]["value"])
+        played = finish(running, phone)
+    assert (len(played.truth("fault-struck")), played.status, played.problems) == (1, 0, set())
