@@ -24,7 +24,7 @@ T = TypeVar("T")
 # Whatever reads a whole session tells this the work done and the work in all.
 Progress = Callable[[int, int], None]
 
-# The largest of these files, a report with every list full, is about 4 MiB.
+# The largest of these files, a report with every list full, is about 15 MB.
 WHOLE_FILE_LIMIT_BYTES = 64 << 20
 # The longest name that a file system takes. A session's own paths have under 30 characters.
 _PATH_LIMIT_BYTES = 255

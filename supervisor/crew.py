@@ -53,11 +53,15 @@ class Crew:
             self._nursery.start_soon(child.watch)
         return child
 
+    def kill(self, *actors: Actor, why: Failure | None = None) -> None:
+        """They stay in the crew until `let_go` has seen them dead."""
+        for actor in actors:
+            if child := self.children.get(actor):
+                child.kill(why)
+
     async def let_go(self, *actors: Actor, why: Failure | None = None) -> None:
-        children = [self.children.pop(actor) for actor in actors if actor in self.children]
-        for child in children:
-            child.kill(why)
-        for child in children:
+        self.kill(*actors, why=why)
+        for child in [self.children.pop(actor) for actor in actors if actor in self.children]:
             await child.end()
 
 

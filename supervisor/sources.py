@@ -114,13 +114,16 @@ class Sources:
                 screenshots.tell(Abandon())
             for child in children.values():
                 await child.finished.wait()
-        await self._crew.let_go(
-            *(a for a in self._preparation.actors if a is not Actor.LINK), why=TAIL_INCOMPLETE
-        )
-        await self._crew.let_go(Actor.LINK, why=TAIL_INCOMPLETE)
+        sources = [actor for actor in self._preparation.actors if actor is not Actor.LINK]
+        for actors in (sources, [Actor.LINK]):
+            if all(child.finished.is_set() for child in children.values()):
+                # Nothing more can come from them, so they may die while the session is sealed.
+                self._crew.kill(*actors)
+            else:
+                await self._crew.let_go(*actors, why=TAIL_INCOMPLETE)
         async with trio.open_nursery() as nursery:
             for child in children.values():
-                nursery.start_soon(self._retire, child, child.failure)
+                nursery.start_soon(self._dismiss, child, child.failure)
 
     async def _restart(self, actor: Actor) -> None:
         await self._preparation.budget.spend()
@@ -153,6 +156,9 @@ class Sources:
     async def _retire(self, child: Child, failure: Failure | None) -> None:
         if self._crew.children.get(child.actor) is child:
             await self._crew.let_go(child.actor)
+        await self._dismiss(child, failure)
+
+    async def _dismiss(self, child: Child, failure: Failure | None) -> None:
         if self._admitted.get(child.actor) is child:
             await self._writer.ask(Dismiss(child.actor, failure or TAIL_INCOMPLETE), Done)
             del self._admitted[child.actor]

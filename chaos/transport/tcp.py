@@ -28,7 +28,7 @@ _PAUSE_WRITING_BYTES = 512 << 10
 _RESUME_WRITING_BYTES = 256 << 10
 _FIRST_RESEND_S = 0.25
 _LAST_RESEND_S = 4.0
-# pmd-pytcp can close without ever sending its FIN. XNU gives up such a connection after this long.
+# pmd-pytcp can close without ever sending its FIN. How long a phone waits is not known; this is Linux's time.
 _HALF_CLOSED_S = 60
 
 
