@@ -18,6 +18,7 @@ from benchmarks.results import Bench, Part, Row
 
 # Each is a module of this package with `measure(bench: Bench) -> Part`.
 PARTS = ("peers", "recording", "decoders", "raw_log", "stops", "history", "analysis", "reading")
+ON_REQUEST = ("reading_40h",)
 LIBRARIES = ("perfowl", "pymobiledevice3", "pynng", "mcap", "cbor2", "msgspec", "numpy", "pillow", "trio")
 HOME = Path(__file__).parents[1] / "build" / "bench"
 
@@ -84,13 +85,14 @@ def table(name: str, ran: Run) -> str:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; else all")
+    names = ", ".join((*PARTS, *ON_REQUEST))
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {names}; else all but the last")
     parser.add_argument("--quick", action="store_true", help="small inputs and few rounds, to try it out")
     parser.add_argument("--out", type=Path, default=HOME, help="the folder for the results")
     parser.add_argument("--cache", type=Path, default=HOME / "cache", help="for peers and generated inputs")
     given = parser.parse_args()
-    if unknown := set(given.parts) - set(PARTS):
-        parser.error(f"no part is named {', '.join(sorted(unknown))}; choose from {', '.join(PARTS)}")
+    if unknown := set(given.parts) - {*PARTS, *ON_REQUEST}:
+        parser.error(f"no part is named {', '.join(sorted(unknown))}; choose from {names}")
     for folder in (given.out, given.cache):
         folder.mkdir(parents=True, exist_ok=True)
 
