@@ -1,5 +1,6 @@
 """pymobiledevice3's exceptions as ours, and the deadline that it never sets itself."""
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -39,7 +40,13 @@ def device_call(doing: str, within_s: float = CALL_DEADLINE_S) -> Iterator[None]
     """`doing` is a noun phrase, such as "the launch"."""
     try:
         with anyio.fail_after(within_s) as deadline:
-            yield
+            try:
+                yield
+            except asyncio.CancelledError as error:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
+                # Nobody cancelled us. A stream whose closing was once cancelled raises this at each later close.
+                raise connection_lost() from error
     except TimeoutError as error:
         # The library has shorter deadlines of its own, such as one second to connect.
         if not deadline.cancelled_caught:

@@ -155,7 +155,8 @@ class SourceActor(ABC):
         try:
             await stream.run(feed)
         except anyio.get_cancelled_exc_class():
-            failure = self._failure
+            # Only a vital stream's failure should cancel the rest. Whatever else did, this is no clean end.
+            failure = self._failure = self._failure or describe(connection_lost())
             raise
         except Exception as error:
             failure = as_failure(error)

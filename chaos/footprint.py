@@ -16,13 +16,14 @@ ENDED = "ended processes"
 class Footprint(msgspec.Struct, frozen=True):
     """`private_bytes` also rises when a page that was shared with the template is copied.
 
-    `proportional_bytes` is the PSS, which only Linux has. `reaped_cpu_s` is that of its children that have ended.
+    It and `proportional_bytes`, the PSS, are read only on Linux.
+    `reaped_cpu_s` is that of its children that have ended.
     """
 
     pid: int
     cpu_s: float
     resident_bytes: int
-    private_bytes: int
+    private_bytes: int | None
     descriptors: int
     threads: int
     proportional_bytes: int | None = None
@@ -43,12 +44,14 @@ def footprints(root_pid: int) -> Iterator[Footprint]:
         root = psutil.Process(root_pid)
         for process in (root, *root.children(recursive=True)):
             with contextlib.suppress(psutil.Error, OSError):
-                times, memory = process.cpu_times(), process.memory_full_info()
+                # macOS tells another process's private memory only to root.
+                read = process.memory_full_info if sys.platform == "linux" else process.memory_info
+                times, memory = process.cpu_times(), read()
                 yield Footprint(
                     process.pid,
                     _exact_cpu_s(process.pid) if sys.platform == "linux" else times.user + times.system,
                     memory.rss,
-                    memory.uss,
+                    getattr(memory, "uss", None),
                     process.num_fds(),
                     process.num_threads(),
                     getattr(memory, "pss", None),

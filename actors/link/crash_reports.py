@@ -5,6 +5,7 @@ from collections import Counter
 
 import anyio
 from pymobiledevice3.exceptions import AfcException
+from pymobiledevice3.lockdown import LockdownClient
 from pymobiledevice3.lockdown_service_provider import LockdownServiceProvider
 from pymobiledevice3.service_connection import ServiceConnection
 from pymobiledevice3.services.afc import AfcService
@@ -96,7 +97,7 @@ class CrashReports:
     async def _connect(self, name: str) -> ServiceConnection:
         """The tunnel's stack now and then closes without a FIN, takes the same port for the next connection,
         and hangs there. While it does, another try gets another port."""
-        for _ in range(2):
+        for _ in range(0 if isinstance(self._services, LockdownClient) else 2):
             with anyio.move_on_after(_CONNECT_S):
                 return await self._services.start_lockdown_service(name)
         return await self._services.start_lockdown_service(name)

@@ -1,5 +1,6 @@
 """Finding a phone and reaching its services: usbmux up to iOS 16, our own tunnel from 17.4, or a tunneld."""
 
+import asyncio
 import contextlib
 import difflib
 import os
@@ -9,7 +10,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 from xml.parsers.expat import ExpatError
 
-import anyio
 from pymobiledevice3 import exceptions as pmd
 from pymobiledevice3 import usbmux
 from pymobiledevice3.lockdown import LockdownClient, create_using_usbmux
@@ -178,18 +178,24 @@ async def reach(
 
 
 def _shareable(lockdown: LockdownClient) -> LockdownClient:
-    """lockdownd hangs up after ten seconds. The client then connects again, with no lock, and if that is
-    raced or cancelled it takes itself for unpaired from then on."""
-    request, turn = lockdown.get_service_connection_attributes, anyio.Lock()
+    """lockdownd hangs up after ten seconds, and the client then connects again. It has no lock for that, and
+    does not survive being raced or cancelled there. So requests take turns, and outlive a caller that gives up."""
+    request, turn = lockdown.get_service_connection_attributes, asyncio.Lock()
 
-    async def in_turn(name: str, include_escrow_bag: bool = False) -> dict[str, Any]:
-        async with turn:
+    async def in_turn(name: str, include_escrow_bag: bool) -> dict[str, Any]:
+        try:
             if not lockdown.paired:
                 await lockdown.fetch_pair_record()
                 await lockdown.areestablish_connection()
             return await request(name, include_escrow_bag)
+        finally:
+            turn.release()
 
-    lockdown.get_service_connection_attributes = in_turn  # type: ignore[method-assign]
+    async def shielded(name: str, include_escrow_bag: bool = False) -> dict[str, Any]:
+        await turn.acquire()
+        return await asyncio.shield(in_turn(name, include_escrow_bag))
+
+    lockdown.get_service_connection_attributes = shielded  # type: ignore[method-assign]
     return lockdown
 
 

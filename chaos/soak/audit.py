@@ -11,14 +11,17 @@ import msgspec
 from perfowl.chaos.campaign.audit import Invariant, Violation, audit_folder
 from perfowl.chaos.campaign.disk import read_tree
 from perfowl.chaos.campaign.reading import Files, Json
+from perfowl.chaos.campaign.schedule import TEMPLATE
 from perfowl.chaos.soak.play import OUTCOME, SAMPLES, SESSION, TRUTH, Outcome, Sample
-from perfowl.protocol.sources import Source
+from perfowl.protocol.sources import Actor, Source
 
 MOST_GROWTH_BYTES = 5 << 20
 # Before this, processes are still touching their code and filling their bounded caches.
 SHORTEST_JUDGED_S = 600
-# The battery is the slowest source, at one reading in 20 s or more.
-_SILENCE_S = 45
+# The longest fault, the reconnection after it, and the battery's 20 s between readings.
+_SILENCE_S = 75
+_PLAYED_LOSSES = ("signposts-lost",)
+_LASTING_ROLES = {TEMPLATE, *Actor} - {Actor.CORE_PROFILE}
 _WINDOW_SHARE = 0.1
 _DEATHS = ("crash", "jetsam")
 
@@ -70,10 +73,12 @@ def audit(folder: Path) -> Audited:
         violations.append(
             Violation(Invariant.KEPT, f"it ended at {device_s:.0f} s of {outcome.planned_s:.0f} s")
         )
+    if outcome.keeps_link:
+        violations += (Violation(Invariant.KEPT, sentence) for sentence in _unplayed_losses(files))
     if "Traceback" in outcome.errors:
         violations.append(Violation(Invariant.NO_TRACEBACK, outcome.errors.strip().splitlines()[-1]))
     if device_s >= SHORTEST_JUDGED_S:
-        violations += (Violation(Invariant.FLAT, sentence) for row in growth for sentence in excesses(row))
+        violations += (Violation(Invariant.FLAT, s) for s in _unflat(growth, keeps_link=outcome.keeps_link))
     return Audited(outcome, device_s, len(files.frames), growth, violations)
 
 
@@ -92,7 +97,22 @@ def measure_growth(samples: list[Sample]) -> Iterator[Growth]:
 
 
 def _level(samples: list[Sample]) -> Level:
-    return Level(*(statistics.median_low(getattr(s.footprint, f) for s in samples) for f in Level._fields))
+    """Where private memory cannot be read, resident memory stands in, which is never less."""
+    levels = [
+        Level(f.resident_bytes, f.private_bytes or f.resident_bytes, f.descriptors, f.threads)
+        for f in (sample.footprint for sample in samples)
+    ]
+    return Level(*map(statistics.median_low, zip(*levels, strict=True)))
+
+
+def _unflat(growth: list[Growth], *, keeps_link: bool) -> Iterator[str]:
+    for role in sorted(_LASTING_ROLES - {row.role for row in growth}):
+        yield f"{role} was not measured"
+    for row in growth:
+        yield from excesses(row)
+        # A process that leaks and is replaced would look flat.
+        if keeps_link and row.lives > 1:
+            yield f"{row.role} was started {row.lives} times"
 
 
 def excesses(growth: Growth) -> Iterator[str]:
@@ -105,13 +125,22 @@ def excesses(growth: Growth) -> Iterator[str]:
 
 
 def _silences(files: Files, speed: float) -> Iterator[str]:
-    """Every metric that was ever measured is measured again after the last fault, but for the one launch."""
+    """No metric that was ever measured is away for longer than a fault explains, but for the one launch."""
     cutoff_s = files.report["timeline"]["cutoffS"]
     for row in files.report["coverage"]:
         if not row["coverage"] or Source.STARTUP in row["sourceIDs"]:
             continue
-        if (last_s := row["coverage"][-1]["endS"]) < cutoff_s - _SILENCE_S * speed:
-            yield f"{row['metricID']} ends at {last_s:.0f} s of {cutoff_s:.0f} s"
+        windows = row["coverage"]
+        resumptions = [*(window["startS"] for window in windows[1:]), cutoff_s]
+        for window, resumed_s in zip(windows, resumptions, strict=True):
+            if resumed_s - window["endS"] > _SILENCE_S * speed:
+                yield f"{row['metricID']} is missing from {window['endS']:.0f} s to {resumed_s:.0f} s"
+
+
+def _unplayed_losses(files: Files) -> Iterator[str]:
+    for problem in files.report["problems"]:
+        if problem["losesData"] and problem["reason"] not in _PLAYED_LOSSES:
+            yield f"{problem['source']} lost data on a sound link: {problem['sentence']}"
 
 
 def _miscounted_deaths(files: Files, truth: list[Json]) -> Iterator[str]:

@@ -39,6 +39,7 @@ class Outcome(msgspec.Struct, frozen=True):
     status: int
     errors: str
     planned_s: float
+    keeps_link: bool
 
 
 def play(schedule: Schedule, folder: Path, stop: threading.Event) -> None:
@@ -58,7 +59,14 @@ def play(schedule: Schedule, folder: Path, stop: threading.Event) -> None:
         shutil.copyfile(phone.truth_path, folder / TRUTH)
         faults = kills + sum((fault.at_ns or 0) < watched.device_s * SECOND_NS for fault in scenario.faults)
         outcome = Outcome(
-            scenario.ios, scenario.speed, lasted_s, faults, status, watched.errors, schedule.length_s
+            scenario.ios,
+            scenario.speed,
+            lasted_s,
+            faults,
+            status,
+            watched.errors,
+            schedule.length_s,
+            schedule.keeps_link,
         )
         (folder / OUTCOME).write_bytes(msgspec.json.encode(outcome))
 

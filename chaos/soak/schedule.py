@@ -60,6 +60,7 @@ class Schedule(NamedTuple):
     scenario: Scenario
     kills: list[Kill]
     length_s: float
+    keeps_link: bool
 
 
 def draw(base: Scenario, number: int, length_s: float) -> Schedule:
@@ -84,4 +85,4 @@ def draw(base: Scenario, number: int, length_s: float) -> Schedule:
         device=replace(base.device, udid=""),
         faults=tuple(faults),
     )
-    return Schedule(scenario, kills, length_s)
+    return Schedule(scenario, kills, length_s, keeps_link=not number)

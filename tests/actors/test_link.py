@@ -2,20 +2,26 @@
 
 import asyncio
 import contextlib
+import os
+import signal
 import socket
 
+import anyio
 import pytest
 from pymobiledevice3.services.diagnostics import DiagnosticsService
 
+from perfowl.actors.device_errors import device_call
 from perfowl.actors.link.phone import reach
+from perfowl.protocol.errors import PerfowlError
 from tests.recording import fault, finish, perfowl, phone_playing, recording, wait_for_snapshot
 
 
-def test_two_callers_both_get_through_after_lockdownd_has_hung_up(tmp_path, monkeypatch):
-    async def battery(services):
-        async with DiagnosticsService(services) as relay:
-            return (await relay.get_battery())["CurrentCapacity"]
+async def battery(services):
+    async with DiagnosticsService(services) as relay:
+        return (await relay.get_battery())["CurrentCapacity"]
 
+
+def test_two_callers_both_get_through_after_lockdownd_has_hung_up(tmp_path, monkeypatch):
     async def ask_together_after_the_hang_up():
         async with contextlib.AsyncExitStack() as cleanup:
             services = (await reach(None, None, cleanup)).services
@@ -27,6 +33,35 @@ def test_two_callers_both_get_through_after_lockdownd_has_hung_up(tmp_path, monk
         for name, value in phone.environment.items():
             monkeypatch.setenv(name, value)
         assert asyncio.run(ask_together_after_the_hang_up()) == pytest.approx([50, 50], abs=1)
+
+
+def test_a_caller_that_gives_up_on_a_stalled_lockdownd_spoils_nothing_for_the_next(tmp_path, monkeypatch):
+    async def give_up_and_ask_again():
+        async with contextlib.AsyncExitStack() as cleanup:
+            services = (await reach(None, None, cleanup)).services
+            os.kill(phone.pid, signal.SIGSTOP)
+            try:
+                with anyio.move_on_after(0.2) as waiting:
+                    await battery(services)
+            finally:
+                os.kill(phone.pid, signal.SIGCONT)
+            return waiting.cancelled_caught, await battery(services)
+
+    with phone_playing(tmp_path, 'ios = "16.7"\nbattery.level_percent = 50') as phone:
+        for name, value in phone.environment.items():
+            monkeypatch.setenv(name, value)
+        assert asyncio.run(give_up_and_ask_again()) == (True, pytest.approx(50, abs=1))
+
+
+def test_a_cancellation_that_nobody_asked_for_is_a_lost_connection():
+    async def await_a_cancelled_future():
+        future = asyncio.get_running_loop().create_future()
+        future.cancel()
+        with device_call("the call"):
+            await future
+
+    with pytest.raises(PerfowlError, match="connection to the phone was lost"):
+        asyncio.run(await_a_cancelled_future())
 
 
 def test_a_phone_on_wifi_alone_is_not_attached(tmp_path):

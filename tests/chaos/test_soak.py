@@ -42,6 +42,22 @@ def test_a_session_that_differs_from_the_truth_fails(soaked, tmp_path, kind, com
     assert any(complaint in violation.sentence for violation in audit(copy).violations)
 
 
+@shares_a_soak
+def test_a_soak_that_measured_no_process_fails(soaked, tmp_path, monkeypatch):
+    monkeypatch.setattr("perfowl.chaos.soak.audit.SHORTEST_JUDGED_S", 0)
+    copy = shutil.copytree(soaked[0], tmp_path / "copy")
+    (copy / "processes.jsonl").write_bytes(b"")
+    assert "writer was not measured" in {violation.sentence for violation in audit(copy).violations}
+
+
+@shares_a_soak
+def test_a_gap_in_the_middle_fails_when_no_fault_is_that_long(soaked, monkeypatch):
+    monkeypatch.setattr("perfowl.chaos.soak.audit._SILENCE_S", 1.5)
+    assert any(
+        "ios.frame.time is missing from" in violation.sentence for violation in audit(soaked[0]).violations
+    )
+
+
 @pytest.mark.parametrize(
     ("rise", "expected"),
     [
