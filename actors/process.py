@@ -43,7 +43,7 @@ ACTORS = {
 def _tend(lifeline: socket.socket) -> NoReturn:
     """The supervisor sends nothing more, so the lifeline becomes readable only at its death."""
     try:
-        with selectors.PollSelector() as selector:
+        with selectors.DefaultSelector() as selector:
             selector.register(lifeline, selectors.EVENT_READ)
             while not selector.select(heap.RELEASE_EVERY_S):
                 heap.release()

@@ -185,7 +185,7 @@ class Writer:
             await trio.to_thread.run_sync(lambda: self._journal.checkpoint(sequence, make_durable() + files))
         if trio.current_time() - self._told_at >= PROGRESS_EVERY_S:
             self._told_at = trio.current_time()
-            await self._post.tell(Checkpointed(sequence))
+            self._post.tell_soon(Checkpointed(sequence))
 
     async def _seal(self) -> Sealed:
         for inlet in self._inlets.values():

@@ -64,7 +64,7 @@ def measure(bench: Bench) -> Part:
                 with tempfile.TemporaryDirectory(dir=bench.scratch) as folder:
                     try:
                         recorded = _record(phone, Path(folder), screenshots, *times_s)
-                        _check(Path(folder), screenshots, times_s[1], scenario.display.refresh_hz)
+                        _check(Path(folder), screenshots, sum(times_s), scenario.display.refresh_hz)
                     except FailedRound as failure:
                         rounds[screenshots].append(failure)
                     else:
@@ -97,12 +97,16 @@ def _record(
     return Recorded(start_s, cost)
 
 
-def _check(folder: Path, screenshots: str, window_s: float, refresh_hz: float) -> None:
+def _check(folder: Path, screenshots: str, length_s: float, refresh_hz: float) -> None:
     try:
         verified, session = verify(folder), Session(folder)
-        counts = {"frames": (len(session.frames()), refresh_hz * window_s)}
+        counts = {"frames": (len(session.frames()), refresh_hz * length_s)}
         if screenshots == ON:
-            counts["screenshots"] = sum(1 for _ in session.screenshots()), window_s
+            # The first waits a second for the launch, and the stop may overtake the last.
+            counts["screenshots"] = (
+                sum(shot.stored is not None for shot in session.screenshots()),
+                length_s - 2,
+            )
     except PerfowlError as error:
         raise FailedRound(error.sentence.rstrip(".")) from None
     if (verified.integrity_mode, verified.data_completeness) != (REPLAYED, "complete"):

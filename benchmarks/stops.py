@@ -141,7 +141,7 @@ def latencies_ms(played: Round) -> list[float | None]:
 
 def rows_of(route: str, rounds: list[Round], quick: bool) -> list[Row]:
     saved, acknowledged = [one.saved_ms for one in rounds], [one.acknowledged_ms for one in rounds]
-    latencies = [ms for one in rounds if not one.failure for ms in latencies_ms(one)]
+    latencies = [ms for one in rounds for ms in ([None] if one.failure else latencies_ms(one))]
     steps = [read_manifest(one.folder).stop for one in rounds if not one.failure]
     return [
         *(

@@ -6,7 +6,8 @@ from the stop record, through each source's confirmed end and the seal, to the m
 drain, so it is shorter than a recording's, and whatever grows weighs more.
 
 The sessions with many frame times, raw bytes or scenes last 10 minutes, and have them from minute 4 to 7. So
-all end with the same tail. The order is ABBA, for as many rounds as fit. Each is verified in the first round.
+all end with the same tail. The order is ABBA, for as many rounds as fit. The first round also verifies each,
+and weighs the processes.
 """
 
 import os
@@ -101,7 +102,8 @@ class Rounds:
                 spent_s = 0.0
                 for recipe in order:
                     began = time.monotonic()
-                    weigh_at = {recipe.length_s // 4, recipe.length_s - 1} if recipe is self.long else set()
+                    weighs = recipe is self.long and not self.played[recipe]
+                    weigh_at = {recipe.length_s // 4, recipe.length_s - 1} if weighs else set()
                     try:
                         played = await play(
                             template, self._folder, self._files[recipe], recipe.length_s, weigh_at
@@ -151,7 +153,7 @@ def stop_rows(rounds: Rounds, segments_ms: float) -> Iterator[Row]:
 
 
 def growth_rows(rounds: Rounds) -> Iterator[Row]:
-    weighed = [played and played.footprints for played in rounds.played[rounds.long]]
+    weighed = [played and played.footprints for played in rounds.played[rounds.long][:1]]
     for actor in (Actor.WRITER, Actor.REPORT):
         for field, name, unit, size, most in GROWTHS:
             growths = [
@@ -159,7 +161,7 @@ def growth_rows(rounds: Rounds) -> Iterator[Row]:
                 for pair in weighed
             ]
             yield Row(
-                measure=f"{actor}: growth of {name} in the last three quarters of {rounds.long.name}, worst",
+                measure=f"{actor}: growth of {name} in the last three quarters of {rounds.long.name}",
                 value=None if None in growths else max(growths),
                 unit=unit,
                 at_most=most,

@@ -11,6 +11,7 @@ import trio
 
 from benchmarks.history import streams
 from benchmarks.pipeline import EPOCH, open_pipeline
+from perfowl.actors.heap import RELEASE_EVERY_S
 from perfowl.chaos.footprint import Footprint
 from perfowl.protocol.channel import BATCH_MESSAGES, Channel, batch_of, dial_one_way
 from perfowl.protocol.codec import Decoder
@@ -69,6 +70,8 @@ async def play(template: Template, folder: Path, file: Path, length_s: int, weig
                 if second.number in pauses:
                     await pipeline.wait_durable(sent)
                 if second.number in weigh_at:
+                    # Until then, freed memory that is kept for reuse would hide a leak or pass for one.
+                    await trio.sleep(RELEASE_EVERY_S + 0.5)
                     footprints.append(pipeline.footprints())
             last, stop = seconds
             await send(last)

@@ -1,6 +1,7 @@
 """Records one phone of a soak, and leaves in its folder all that the audit needs."""
 
 import contextlib
+import random
 import shutil
 import threading
 import time
@@ -86,7 +87,8 @@ def _watch(watched: Recorder, schedule: Schedule, folder: Path, stop: threading.
                         with contextlib.suppress(psutil.NoSuchProcess):
                             psutil.Process(sample.footprint.pid).kill()
                             killed += 1
-            if stop.wait(each_s):
+            # Uneven, so that the samples do not keep step with a timer of the recorder's.
+            if stop.wait(each_s * random.uniform(0.5, 1.5)):
                 break
     return killed
 
