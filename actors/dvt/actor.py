@@ -1,5 +1,6 @@
 """Runs the channels of one Instruments connection. One that fails is reopened, and the others go on."""
 
+import contextlib
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -7,6 +8,7 @@ from perfowl.actors.device_errors import RefusedError
 from perfowl.actors.dvt import gauges, graphics, sysmontap
 from perfowl.actors.dvt.conditions import Conditions, offered_conditions
 from perfowl.actors.dvt.lifecycle import Lifecycle
+from perfowl.actors.dvt.spare import Spare
 from perfowl.actors.instruments import SERVICES, Service, Tap
 from perfowl.actors.post import Post
 from perfowl.actors.source import Feed, SourceActor, Stream
@@ -26,6 +28,7 @@ from perfowl.protocol.control import (
     ReadClock,
     SetCondition,
 )
+from perfowl.protocol.errors import PerfowlError
 from perfowl.protocol.plan import CapturePlan
 from perfowl.protocol.records import PAGE_SIZE, Failure, Field, Limitation, PreparationState
 from perfowl.protocol.registry import APP_STATE
@@ -39,7 +42,7 @@ _SYSMON_OFFERS = {
 
 class Dvt(SourceActor):
     async def prepare(self, command: Prepare) -> tuple[list[Stream], list[Limitation]]:
-        plan = command.plan
+        plan, self._link_path = command.plan, command.link_path
         self._connection = instruments = await self.instruments(command.link_path)
         self._conditions = Conditions(instruments, self.outbox)
         device_info, control, notifications = [
@@ -126,10 +129,15 @@ class Dvt(SourceActor):
         }
         tap = sysmontap.Sysmontap(plan, offered, self._lifecycle, constants)
         self._limitations += tap.limitations
-        await self._add_channel(sources, SERVICES + sysmontap.CHANNEL, tap.run)
+        # Once its sampling has stopped, it does not start again on that connection.
+        await self._add_channel(sources, SERVICES + sysmontap.CHANNEL, tap.run, Spare(self._link_path))
 
     async def _add_channel(
-        self, sources: tuple[Source, ...], identifier: str, run: Callable[[Tap, Feed], Awaitable[None]]
+        self,
+        sources: tuple[Source, ...],
+        identifier: str,
+        run: Callable[[Tap, Feed], Awaitable[None]],
+        spare: Spare | None = None,
     ) -> None:
         instruments, used = self._connection, list[Tap]()
         try:
@@ -139,9 +147,14 @@ class Dvt(SourceActor):
             return
 
         async def run_on_fresh_channel(feed: Feed) -> None:
-            while used:
-                await instruments.close_channel(used.pop())
-            used.append(channel := await instruments.open(identifier))
+            nonlocal instruments
+            if used:
+                # It may be on a spare connection that has died.
+                with contextlib.suppress(PerfowlError):
+                    await instruments.close_channel(used[0])
+                if spare:
+                    instruments = await spare.renewed() or instruments
+            used[:] = [channel := await instruments.open(identifier)]
             try:
                 await run(channel, feed)
             finally:

@@ -23,7 +23,7 @@ _KEEP = Path("perfowl-chaos")
 @app.command()
 def device(
     scenario: Annotated[
-        str, typer.Argument(metavar="SCENARIO", help="A scenario file, or `default` or `demo`.")
+        str, typer.Argument(metavar="SCENARIO", help="A scenario file, or a built-in name such as `default`.")
     ],
     socket: Annotated[Path, typer.Option(metavar="PATH", help="Where to serve usbmux.", show_default=False)],
     truth: Annotated[Path | None, typer.Option(metavar="FILE", help="Log all that is played here.")] = None,

@@ -255,3 +255,13 @@ def test_a_narrow_plan_reads_the_process_list_seldom_and_still_follows_a_relaunc
     # A poll of the list has a clock mapping on each side. Any other mapping is a poll that did without it.
     calls = "".join(call["selector"][0] for call in played.truth("call", channel="device-info"))
     assert "rmmmm" in calls
+
+
+def test_a_sysmontap_that_fell_silent_comes_back_while_its_neighbours_go_on(tmp_path):
+    scenario = fault("tap-no-rows", variant="sysmontap", at=2, duration=7)
+    with recording(tmp_path, scenario, "--screenshots", "off") as (running, phone):
+        running.wait_for("diagnostic", reason="silent")
+        wait_for_snapshot(running, has("ios.process.context_switches"))
+        played = finish(running, phone)
+    assert played.ledger["ios.process.context_switches"]["coverage"][-1]["endS"] > 9
+    assert (played.status, played.ledger["ios.graphics.fps"]["windowCount"]) == (3, 1)
