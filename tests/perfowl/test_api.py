@@ -109,8 +109,9 @@ def test_the_blocking_form_records_scenes_inside_a_program_that_runs_asyncio(tmp
     assert np.nanmean(frames.value) == close_to(session.statistics["frame.time.avg"].value)
     assert (cores.value.shape, cores.reason[0]) == ((len(cores.time_s), 6), "warmup")
     # On a loaded host, the frames begin seconds into the session.
-    from_s = frames.time_s[0] + 1
-    assert len(session.series("ios.frame.time", from_s, from_s + 1).value) in (60, 61)
+    # The ends fall between frames, where rounding cannot move one in or out.
+    from_s = frames.time_s[0] + 1 + 1 / 120
+    assert len(session.series("ios.frame.time", from_s, from_s + 1).value) == 60
 
 
 async def test_the_trio_form_saves_when_cancelled_and_records_again(tmp_path):

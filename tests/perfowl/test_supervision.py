@@ -261,8 +261,8 @@ def test_a_sysmontap_that_fell_silent_comes_back_while_its_neighbours_go_on(tmp_
     scenario = fault("tap-no-rows", variant="sysmontap", at=2, duration=7)
     with recording(tmp_path, scenario, "--screenshots", "off") as (running, phone):
         running.wait_for("diagnostic", reason="silent")
-        wait_for_snapshot(running, lambda snapshot: not FLOWING(snapshot))
-        wait_for_snapshot(running, FLOWING)
+        # A snapshot goes on showing a source's last value for ten seconds.
+        wait_for_snapshot(running, lambda snapshot: snapshot["timeS"] > 14 and FLOWING(snapshot))
         played = finish(running, phone)
     assert played.ledger["ios.process.context_switches"]["coverage"][-1]["endS"] > 9
     assert (played.status, played.ledger["ios.graphics.fps"]["windowCount"]) == (3, 1)
